@@ -1,0 +1,72 @@
+# Tools and servers are installed into TAILRACE_CACHE. Root's is outside its home, so that the unprivileged user who
+# runs Postgres can read it.
+ifeq ($(shell id -u),0)
+TAILRACE_CACHE ?= /var/cache/tailrace
+else
+TAILRACE_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tailrace
+endif
+override TAILRACE_CACHE := $(abspath $(TAILRACE_CACHE))
+TOOLS := $(TAILRACE_CACHE)/tools
+DUCKDB_LIB_DIR ?= $(TOOLS)/lib
+# The end-to-end tests spend much of their time waiting.
+RUST_TEST_THREADS ?= 4
+export TAILRACE_CACHE DUCKDB_LIB_DIR RUST_TEST_THREADS
+
+TOOLS_FIRST := PATH="$(TOOLS)/bin:$$PATH"
+TOOLS_LAST := PATH="$$PATH:$(TOOLS)/bin"
+# The host is built by the system's Rust if it has one, and always by its C compiler.
+CARGO ?= $(TOOLS_LAST) cargo
+# One feature set for every command, so that nothing is built twice. The default one would compile DuckDB.
+HOST := --locked --workspace --no-default-features
+PLUGINS := --locked --workspace --manifest-path plugins/Cargo.toml
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+
+.PHONY: build test e2e lint demo bench servers plugins tools jars debug
+
+# An optimised target/release/tailrace.
+build: tools
+	$(CARGO) build $(HOST) --release --bins
+
+# Lints and all tests.
+test: lint debug
+	$(CARGO) test $(PLUGINS)
+	$(CARGO) test $(HOST) --no-fail-fast
+
+# The end-to-end tests alone, or with ONLY=word those that have the word in their name.
+e2e: debug
+	$(CARGO) test $(HOST) --test e2e -- $(ONLY)
+
+lint: tools
+	$(CARGO) fmt --all --check
+	$(CARGO) fmt --all --check --manifest-path plugins/Cargo.toml
+	$(TOOLS_FIRST) shellcheck .ci/run scripts/* plugins/*.sh
+	$(CARGO) clippy $(HOST) --all-targets -- -D warnings
+	$(CARGO) clippy $(PLUGINS) --all-targets -- -D warnings
+
+demo: debug
+	$(TARGET)/debug/demo
+
+# tests/src/bin/bench/main.rs lists the settings.
+bench: build jars
+	$(TARGET)/release/bench
+
+# Every server of the tests, until Ctrl-C.
+servers: debug
+	$(TARGET)/debug/servers
+
+# Rebuilds the standard plugins' .wasm files, with the tools' Rust, which has the wasm target.
+plugins: tools
+	$(TOOLS_FIRST) plugins/build.sh
+
+tools:
+	@scripts/install-tools "$(TOOLS)"
+
+# The system's Java, if it has one, knows the certificate authorities of a company's mirror. The tools' does not.
+FETCH_JARS := $(TOOLS_LAST) scripts/fetch-jars "$(TAILRACE_CACHE)/jars"
+
+jars: tools
+	@$(FETCH_JARS)
+
+# Maven downloads while Cargo compiles.
+debug: tools
+	@$(FETCH_JARS) & $(CARGO) build $(HOST) --bins; built=$$?; wait $$! && exit $$built
