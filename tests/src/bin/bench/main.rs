@@ -1,0 +1,93 @@
+//! Times `pg_recvlogical` and Tailrace as they drain one backlog of changes, each run from a slot of its own.
+//!
+//! | Variable          | Default | Meaning                                                  |
+//! |-------------------|---------|----------------------------------------------------------|
+//! | `BENCH_ROWS`      | 2000000 | Rows in the table, which the first load copies           |
+//! | `BENCH_CHANGES`   | 1000000 | The backlog: 70% updates, 20% inserts, 10% deletes       |
+//! | `BENCH_RUNS`      | 3       | Runs of each contender, in turn; the median is reported  |
+//! | `BENCH_FILTER_AT` | capture | Where the pipeline through Kafka has its filter          |
+
+mod report;
+
+use std::str::FromStr;
+
+use report::Runs;
+use tailrace_tests::{Database, Kafka, Outcome, Pipeline, Process, Route, postgres_tool};
+
+fn main() {
+    let rows: u64 = setting("BENCH_ROWS", "2000000");
+    let changes = setting::<u64>("BENCH_CHANGES", "1000000").next_multiple_of(100);
+    let runs: usize = setting("BENCH_RUNS", "3");
+    let filter_at: String = setting("BENCH_FILTER_AT", "capture");
+    assert!(runs > 0, "BENCH_RUNS must be at least 1");
+    assert!(rows >= 140 && rows >= changes / 5, "BENCH_ROWS is too small for the backlog's deletes");
+
+    eprintln!("Filling a table of {rows} rows");
+    let source = Database::isolated(&["shared_buffers=1GB", "max_wal_size=20GB", "checkpoint_timeout=1d"]);
+    let kafka = Kafka::start();
+    source.sql(include_str!("table.sql"));
+    source.sql(&format!("CALL add_events(0, {rows}); VACUUM (FREEZE, ANALYZE) events"));
+    source.sql("CREATE PUBLICATION baseline FOR TABLE events");
+
+    let named = |name: String| Pipeline::new(&source, Route::Direct).with(&format!("name = '{name}'"));
+    let filter = format!(
+        "[[transforms]]
+         plugin = 'filter'
+         at = '{filter_at}'
+         tables = ['public.events']
+         config = {{ where = 'amount >= 0' }}"
+    );
+    let pipelines: Vec<[Pipeline; 2]> = (0..runs)
+        .map(|run| [named(format!("direct_{run}")), named(format!("kafka_{run}")).through(&kafka).with(&filter)])
+        .collect();
+    let contenders = || ["direct", "through Kafka, filtered"].map(Runs::new);
+
+    let mut first_loads = contenders();
+    for (run, pair) in pipelines.iter().enumerate() {
+        eprintln!("First load {} of {runs}", run + 1);
+        for (results, pipeline) in first_loads.iter_mut().zip(pair) {
+            results.add(catch_up(pipeline, &source));
+        }
+    }
+
+    eprintln!("Writing a backlog of {changes} changes");
+    for run in 0..runs {
+        source.sql(&format!("SELECT pg_create_logical_replication_slot('baseline_{run}', 'pgoutput')"));
+    }
+    source.sql(&format!("CALL write_backlog({}, {rows})", changes / 100));
+    let end = source.value("SELECT pg_current_wal_lsn()");
+    assert_eq!(source.value("SELECT count(*) FROM events"), (rows + changes / 10).to_string());
+    source.admin("CHECKPOINT");
+
+    let (mut baseline, mut drains) = (Runs::new("pg_recvlogical"), contenders());
+    for (run, pair) in pipelines.iter().enumerate() {
+        eprintln!("Drain {} of {runs}", run + 1);
+        baseline.add(receive_and_discard(&source, &format!("baseline_{run}"), &end));
+        for (results, pipeline) in drains.iter_mut().zip(pair) {
+            results.add(catch_up(pipeline, &source));
+        }
+    }
+
+    println!("\nMedians of {runs} runs, each from start to exit. CPU and memory are the client's, not the servers'.");
+    report::drains(changes, &baseline, &drains, &[1.0, 0.5]);
+    report::first_loads(rows, &first_loads);
+}
+
+/// Runs a pipeline until it is up to date, and checks that it is.
+fn catch_up(pipeline: &Pipeline, source: &Database) -> Outcome {
+    let outcome = pipeline.run_once().succeeds();
+    pipeline.mirrors_by_checksum(source, "public.events").unwrap_or_else(|complaint| panic!("{complaint}"));
+    outcome
+}
+
+fn receive_and_discard(source: &Database, slot: &str, end: &str) -> Outcome {
+    let mut command = postgres_tool("pg_recvlogical");
+    command.args(["--dbname", &source.url(), "--slot", slot, "--endpos", end, "--file", "/dev/null"]);
+    command.args(["--start", "--no-loop", "-o", "proto_version=1", "-o", "publication_names=baseline"]);
+    Process::run(command.args(["-o", "binary=true"])).succeeds()
+}
+
+fn setting<T: FromStr>(name: &str, default: &str) -> T {
+    let text = std::env::var(name).unwrap_or_else(|_| default.into());
+    text.parse().unwrap_or_else(|_| panic!("{name} cannot be {text:?}"))
+}

@@ -1,0 +1,24 @@
+//! Real servers, and the `tailrace` binary as a black box, for the end-to-end tests, the demo and the benchmark.
+//!
+//! Whatever goes wrong here panics. Whatever is started here stops when it is dropped or when this process ends,
+//! however it ends.
+
+mod database;
+mod paths;
+mod pipeline;
+mod process;
+mod rows;
+mod scratch;
+mod servers;
+mod wait;
+
+pub use database::{Database, OpenTransaction};
+pub use paths::{postgres_tool, repository};
+pub use pipeline::{Pipeline, Route};
+pub use process::{Outcome, Process, Signal};
+pub use rows::Rows;
+pub use servers::{Certificates, Kafka, Postgres, Registry, SecureProxy};
+pub use wait::{ensure, eventually, throughout};
+
+/// The password of every role and user that the servers know.
+pub const PASSWORD: &str = "open-sesame";

@@ -1,0 +1,14 @@
+//! Each server listens on a free loopback port and keeps its files in a temporary folder.
+
+mod certificates;
+mod kafka;
+mod postgres;
+mod proxy;
+mod registry;
+mod topics;
+
+pub use certificates::Certificates;
+pub use kafka::Kafka;
+pub use postgres::Postgres;
+pub use proxy::SecureProxy;
+pub use registry::Registry;

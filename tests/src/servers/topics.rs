@@ -1,0 +1,90 @@
+//! A broker's topics, as an outside client sees them.
+
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
+
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::client::DefaultClientContext;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::KafkaError;
+use rdkafka::message::OwnedMessage;
+use rdkafka::{ClientConfig, Offset, TopicPartitionList};
+
+use crate::wait::patience;
+use crate::{Kafka, ensure, eventually};
+
+impl Kafka {
+    /// The topics that a pipeline of this name writes, sorted.
+    pub fn topics_of(&self, pipeline: &str) -> Vec<String> {
+        let prefixes = [format!("{pipeline}."), format!("{pipeline}-out.")];
+        let metadata = self.admin_client().inner().fetch_metadata(None, patience()).unwrap();
+        let mut names: Vec<String> = metadata.topics().iter().map(|topic| topic.name().into()).collect();
+        names.retain(|name| prefixes.iter().any(|prefix| name.starts_with(prefix)));
+        names.sort();
+        names
+    }
+
+    pub fn partitions(&self, topic: &str) -> i32 {
+        let metadata = self.admin_client().inner().fetch_metadata(Some(topic), patience()).unwrap();
+        metadata.topics()[0].partitions().len() as i32
+    }
+
+    pub fn create_topic(&self, topic: &str, partitions: i32) {
+        let request = NewTopic::new(topic, partitions, TopicReplication::Fixed(1));
+        let mut results = block_on(self.admin_client().create_topics([&request], &AdminOptions::new())).unwrap();
+        results.remove(0).unwrap();
+        eventually(|| ensure(self.partitions(topic) == partitions, format!("{topic} has not appeared")));
+    }
+
+    pub fn topic_setting(&self, topic: &str, name: &str) -> String {
+        let request = ResourceSpecifier::Topic(topic);
+        let mut results = block_on(self.admin_client().describe_configs([&request], &AdminOptions::new())).unwrap();
+        let settings = results.remove(0).unwrap();
+        settings.get(name).and_then(|entry| entry.value.clone()).unwrap_or_else(|| panic!("{topic} has no {name}"))
+    }
+
+    /// Everything on a topic, each partition in order. `isolation` is `read_committed` or `read_uncommitted`.
+    pub fn messages(&self, topic: &str, isolation: &str) -> Vec<OwnedMessage> {
+        let mut unfinished = self.partitions(topic);
+        assert!(unfinished > 0, "there is no topic {topic}");
+        let mut assignment = TopicPartitionList::new();
+        assignment.add_partition_range(topic, 0, unfinished - 1);
+        assignment.set_all_offsets(Offset::Beginning).unwrap();
+        let consumer: BaseConsumer = (self.client_config())
+            .set("group.id", "outsider")
+            .set("enable.auto.commit", "false")
+            .set("enable.partition.eof", "true")
+            .set("fetch.wait.max.ms", "10")
+            .set("isolation.level", isolation)
+            .create()
+            .unwrap();
+        consumer.assign(&assignment).unwrap();
+        let mut messages = Vec::new();
+        while unfinished > 0 {
+            match consumer.poll(patience()).unwrap_or_else(|| panic!("{topic} did not end")) {
+                Err(KafkaError::PartitionEOF(_)) => unfinished -= 1,
+                message => messages.push(message.unwrap().detach()),
+            }
+        }
+        messages
+    }
+
+    fn client_config(&self) -> ClientConfig {
+        let mut config = ClientConfig::new();
+        config.set("bootstrap.servers", &self.admin);
+        config
+    }
+
+    fn admin_client(&self) -> AdminClient<DefaultClientContext> {
+        self.client_config().create().unwrap()
+    }
+}
+
+/// The admin client completes its futures on a thread of its own, so polling them needs no runtime.
+fn block_on<T>(future: impl Future<Output = T>) -> T {
+    let mut future = pin!(future);
+    eventually(|| match future.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(value) => Ok(value),
+        Poll::Pending => Err("the broker has not answered".into()),
+    })
+}
