@@ -1,0 +1,12 @@
+pub mod check;
+pub mod drop;
+pub mod init;
+pub mod query;
+pub mod run;
+
+use std::io::Write;
+
+/// `println!` panics if the reader has gone.
+fn say(line: impl std::fmt::Display) {
+    _ = writeln!(std::io::stdout(), "{line}");
+}

@@ -1,0 +1,128 @@
+use std::sync::Arc;
+
+use tailrace_core::{Error, LocalRequests, Next, Requests, Result, Severity, Signal, Sink, Source, Spoiled, fatal};
+use tailrace_duckdb::Access;
+use tailrace_engine::{Ending, Progress, Stage};
+use tailrace_kafka::{Cluster, Depth, KafkaRequests, KafkaSink, KafkaSource, Writer};
+use tailrace_postgres::PostgresSource;
+
+use crate::console::Copies;
+use crate::pipeline::Pipeline;
+use crate::preflight::Preflight;
+use crate::spec::StageName;
+
+pub fn run(pipeline: &Pipeline, only: Option<StageName>, once: bool) -> Result<()> {
+    let stages = match only {
+        None => pipeline.stages(),
+        Some(_) if pipeline.spec.kafka.is_none() => {
+            return Err(fatal!("--stage needs a [kafka] block; without one there is a single stage"));
+        }
+        Some(stage) if pipeline.stages().contains(&stage) => vec![stage],
+        Some(_) => return Err(fatal!("there is no stream stage, because no transform has at = \"stream\"")),
+    };
+    let preflight = Preflight::of(pipeline, &stages, Depth::BeforeRun)?;
+    for finding in &preflight.findings {
+        match finding.severity {
+            Severity::Problem => eprintln!("{finding}"),
+            Severity::Warning => log::warn!("{}", finding.message),
+        }
+    }
+    if preflight.problems() > 0 {
+        return Err(fatal!("the pipeline cannot start, and nothing was changed"));
+    }
+    let ending = if once { Ending::Once } else { Ending::Never };
+    let run = Run { pipeline, stages: &stages, cluster: preflight.cluster, ending, copies: Copies::default() };
+    loop {
+        // A later stage may find that a table needs a copy after capture has ended.
+        match run.all()?.first() {
+            None => return Ok(()),
+            Some(_) if stages.contains(&StageName::Capture) => {}
+            Some(Spoiled { origin, cause }) => {
+                return Err(fatal!(
+                    "{} is stale ({cause}); run the capture stage, which has been asked to copy it, and then this one",
+                    origin.table
+                ));
+            }
+        }
+    }
+}
+
+struct Run<'a> {
+    pipeline: &'a Pipeline,
+    stages: &'a [StageName],
+    cluster: Option<Arc<Cluster>>,
+    ending: Ending,
+    copies: Copies,
+}
+
+impl Run<'_> {
+    /// Runs each stage on a thread, and returns the tables that are left stale. One stage's failure stops the others.
+    fn all(&self) -> Result<Vec<Spoiled>> {
+        let (stop, mut previous_done) = (&self.pipeline.stop, Signal::default());
+        previous_done.raise();
+        let outcomes: Vec<_> = std::thread::scope(|scope| {
+            let spawn = |&stage: &StageName| {
+                let done = Signal::default();
+                let writer_done = std::mem::replace(&mut previous_done, done.clone());
+                scope.spawn(move || {
+                    let failure = RaiseOnDrop(stop);
+                    let outcome = self.one(stage, writer_done)?;
+                    std::mem::forget(failure);
+                    done.raise();
+                    Ok(outcome)
+                })
+            };
+            let threads: Vec<_> = self.stages.iter().map(spawn).collect();
+            threads.into_iter().map(|thread| thread.join().unwrap_or_else(|_| Err(fatal!("a stage crashed")))).collect()
+        });
+        let cause = outcomes
+            .iter()
+            .filter_map(|outcome| outcome.as_ref().err())
+            .find(|error: &&Error| error.next != Next::Leave);
+        cause.cloned().map_or(Ok(()), Err)?;
+        Ok(outcomes.into_iter().collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    fn one(&self, stage: StageName, writer_done: Signal) -> Result<Vec<Spoiled>> {
+        let (pipeline, name, once) = (self.pipeline, stage.as_str(), self.ending == Ending::Once);
+        let requests: Arc<dyn Requests> = match &self.cluster {
+            Some(cluster) => Arc::new(KafkaRequests::new(cluster.clone())),
+            None => Arc::new(LocalRequests::default()),
+        };
+        let source = || -> Result<Box<dyn Source>> {
+            Ok(match self.cluster.clone().zip(pipeline.log_read_by(stage)) {
+                Some((cluster, log)) => {
+                    Box::new(KafkaSource { cluster, stage: name, log, writer_done: once.then(|| writer_done.clone()) })
+                }
+                None => Box::new(PostgresSource { config: pipeline.source()?, requests: requests.clone(), once }),
+            })
+        };
+        let writer = pipeline.log_written_by(stage).map(|log| Arc::new(Writer::new(name, log)));
+        let sink = || -> Result<Box<dyn Sink>> {
+            Ok(match self.cluster.clone().zip(writer.clone()) {
+                Some((cluster, writer)) => Box::new(KafkaSink::new(cluster, writer)?),
+                None => Box::new(pipeline.sink(Access::Write, &pipeline.stop)?),
+            })
+        };
+        let stage = Stage {
+            name: if self.cluster.is_some() { name } else { &pipeline.spec.name.0 },
+            source: &source,
+            transforms: &pipeline.transforms(stage)?,
+            sink: &sink,
+            requests: &*requests,
+            selected: &pipeline.spec.source.tables,
+            progress: (self.stages.first() == Some(&stage)).then_some(&self.copies as &dyn Progress),
+            ending: self.ending,
+        };
+        stage.run(&pipeline.stop).map(|outcome| outcome.stale)
+    }
+}
+
+/// Also covers a panic.
+struct RaiseOnDrop<'a>(&'a Signal);
+
+impl Drop for RaiseOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.raise();
+    }
+}

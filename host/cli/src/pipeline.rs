@@ -1,0 +1,172 @@
+//! Turns a pipeline file into adapters. This is the one place that knows them all.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use tailrace_core::{Result, Signal, fatal};
+use tailrace_duckdb::{Access, DuckDb};
+use tailrace_engine::Transform;
+use tailrace_kafka::{Cluster, Log, RegistryConfig};
+use tailrace_sql::SqlSink;
+use tailrace_wasm::Module;
+
+use crate::spec::{self, KafkaSpec, SourceKind, Spec, StageName, TargetKind, TransformSpec};
+
+const INTERVAL: Duration = Duration::from_millis(250);
+const CYCLE_BYTES: usize = 64 << 20;
+
+pub struct Pipeline {
+    pub spec: Spec,
+    pub stop: Signal,
+    folder: PathBuf,
+    /// A command needs only the variables of the parts that it uses, so a sink runs without the source's password.
+    unset: BTreeMap<String, String>,
+    modules: Vec<OnceLock<Result<Module>>>,
+}
+
+impl Pipeline {
+    pub fn load(path: &Path, stop: &Signal) -> Result<Self> {
+        let spec::Loaded { spec, unset } = spec::load(path)?;
+        let (folder, modules) =
+            (path.parent().unwrap_or(path).into(), spec.transforms.iter().map(|_| OnceLock::new()).collect());
+        Ok(Self { spec, stop: stop.clone(), folder, unset, modules })
+    }
+
+    fn require(&self, parts: &[&str]) -> Result<()> {
+        ["name"]
+            .iter()
+            .chain(parts)
+            .find_map(|&part| self.unset.get(part))
+            .map_or(Ok(()), |unset| Err(fatal!("{unset}")))
+    }
+
+    /// The stages, in order. Without Kafka, one does the work of all.
+    pub fn stages(&self) -> Vec<StageName> {
+        let streams = self.spec.transforms.iter().any(|transform| transform.at == StageName::Stream);
+        match (&self.spec.kafka, streams) {
+            (None, _) => vec![StageName::Capture],
+            (Some(_), false) => vec![StageName::Capture, StageName::Sink],
+            (Some(_), true) => vec![StageName::Capture, StageName::Stream, StageName::Sink],
+        }
+    }
+
+    pub fn log_written_by(&self, stage: StageName) -> Option<Log> {
+        self.spec.kafka.as_ref().and(match stage {
+            StageName::Capture => Some(Log::captured(&self.spec.name.0)),
+            StageName::Stream => Some(Log::streamed(&self.spec.name.0)),
+            StageName::Sink => None,
+        })
+    }
+
+    pub fn log_read_by(&self, stage: StageName) -> Option<Log> {
+        self.log_written_by(self.stages().into_iter().rfind(|&earlier| earlier < stage)?)
+    }
+
+    /// The stage's transforms, in the order in which they run: by place, and within a place as the file has them.
+    pub fn transform_specs(&self, stage: StageName) -> Vec<(usize, &TransformSpec)> {
+        let is_here = |(_, transform): &(usize, &TransformSpec)| self.spec.kafka.is_none() || transform.at == stage;
+        let mut specs: Vec<_> = self.spec.transforms.iter().enumerate().filter(is_here).collect();
+        specs.sort_by_key(|(_, transform)| transform.at);
+        specs
+    }
+
+    pub fn transform(&self, index: usize) -> Result<Transform> {
+        self.require(&["transforms"])?;
+        let TransformSpec { plugin, tables, config, .. } = &self.spec.transforms[index];
+        let first_use = self.spec.transforms.iter().position(|other| other.plugin == *plugin).unwrap_or(index);
+        let module = self.modules[first_use].get_or_init(|| Module::load(plugin, &self.folder)).clone()?;
+        let config = serde_json::to_string(config).map_err(|error| fatal!("the config of plugin {plugin}: {error}"))?;
+        Ok(Transform { plugin: module.instantiate(config)?, tables: tables.clone() })
+    }
+
+    pub fn transforms(&self, stage: StageName) -> Result<Vec<Transform>> {
+        self.transform_specs(stage).into_iter().map(|(index, _)| self.transform(index)).collect()
+    }
+
+    pub fn source(&self) -> Result<tailrace_postgres::Config> {
+        self.require(&["source", "tables"])?;
+        let (Spec { name, source, tables, .. }, SourceKind::Postgres) = (&self.spec, &self.spec.source.kind);
+        let mut config = tailrace_postgres::Config::new(&name.0, &source.url, source.tables.clone());
+        config.exclude = source.exclude.clone();
+        config.as_text =
+            tables.iter().map(|(table, spec)| (table.clone(), spec.types.keys().cloned().collect())).collect();
+        config.publication = source.publication.clone().unwrap_or(config.publication);
+        config.slot = source.slot.clone().map_or(config.slot, |slot| slot.0);
+        Ok(config)
+    }
+
+    pub fn cluster(&self) -> Result<Option<Arc<Cluster>>> {
+        let Some(kafka) = &self.spec.kafka else { return Ok(None) };
+        self.require(&["kafka"])?;
+        let mut properties = BTreeMap::new();
+        flatten(&kafka.properties, "", &mut properties);
+        for (_, path) in properties.iter_mut().filter(|(key, path)| key.ends_with(".location") && *path != "probe") {
+            *path = self.folder.join(&path).to_string_lossy().into();
+        }
+        let config = tailrace_kafka::Config {
+            pipeline: self.spec.name.0.clone(),
+            brokers: kafka.brokers.clone(),
+            properties,
+            partitions: kafka.partitions.map_or(1, |count| count.get().into()),
+            replication_factor: kafka.replication_factor.map(|factor| factor.get().into()),
+            registry: self.registry(kafka)?,
+        };
+        Ok(Some(Arc::new(Cluster::connect(&config, &self.stop)?)))
+    }
+
+    fn registry(&self, kafka: &KafkaSpec) -> Result<Option<RegistryConfig>> {
+        let Some(url) = kafka.schema_registry.clone() else { return Ok(None) };
+        if url.contains('@') {
+            return Err(fatal!(
+                "move the credentials out of schema_registry, into schema_registry_user and schema_registry_password"
+            ));
+        }
+        let password = kafka.schema_registry_password.clone().unwrap_or_default();
+        let credentials = kafka.schema_registry_user.clone().map(|user| (user, password));
+        Ok(Some(RegistryConfig {
+            url,
+            credentials,
+            ca: kafka.schema_registry_ca.as_ref().map(|path| self.folder.join(path)),
+        }))
+    }
+
+    pub fn target_path(&self) -> Result<PathBuf> {
+        self.require(&["target"]).map(|()| self.folder.join(&self.spec.target.path))
+    }
+
+    pub fn target(&self, access: Access, stop: &Signal) -> Result<DuckDb> {
+        let TargetKind::Duckdb = self.spec.target.kind;
+        DuckDb::open(&self.target_path()?, access, stop)
+    }
+
+    pub fn sink(&self, access: Access, stop: &Signal) -> Result<SqlSink> {
+        let target = &self.spec.target;
+        if target.schema.as_ref().is_some_and(|schema| schema.is_empty() || schema.eq_ignore_ascii_case("_tailrace")) {
+            return Err(fatal!(
+                "the target's `schema` cannot be empty or _tailrace; give another, or leave the key out"
+            ));
+        }
+        let options = tailrace_sql::Options {
+            pipeline: self.spec.name.0.clone(),
+            schema: target.schema.clone(),
+            interval: target.interval.unwrap_or(INTERVAL),
+            cycle_bytes: target.cycle_bytes.map_or(CYCLE_BYTES, Into::into),
+        };
+        Ok(SqlSink::new(Box::new(self.target(access, stop)?), options))
+    }
+}
+
+/// In TOML, `sasl.username` without quotes is a table in a table.
+fn flatten(table: &toml::Table, prefix: &str, properties: &mut BTreeMap<String, String>) {
+    for (key, value) in table {
+        match value {
+            toml::Value::Table(table) => flatten(table, &format!("{prefix}{key}."), properties),
+            value => {
+                _ = properties
+                    .insert(format!("{prefix}{key}"), value.as_str().map_or_else(|| value.to_string(), Into::into))
+            }
+        }
+    }
+}

@@ -1,0 +1,279 @@
+//! The pipeline file. `docs/configuration.md` is its reference.
+
+use std::collections::BTreeMap;
+use std::num::{NonZeroU16, NonZeroUsize};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Deserialize;
+use tailrace_core::{Patterns, Result, fatal, nearest};
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+const LARGEST_FILE: u64 = 4 << 20;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Spec {
+    pub name: Name,
+    pub source: SourceSpec,
+    pub kafka: Option<KafkaSpec>,
+    #[serde(default)]
+    pub transforms: Vec<TransformSpec>,
+    #[serde(default)]
+    pub tables: BTreeMap<String, TableSpec>,
+    pub target: TargetSpec,
+}
+
+/// What Postgres takes in a slot's name, which is the strictest use.
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Name(pub String);
+
+impl Name {
+    pub const LONGEST: usize = 50;
+
+    pub fn allows(c: char) -> bool {
+        c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_'
+    }
+}
+
+impl TryFrom<String> for Name {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        let is_valid = (1..=Self::LONGEST).contains(&name.len()) && name.chars().all(Self::allows);
+        is_valid
+            .then_some(Self(name))
+            .ok_or(format!("a name is 1 to {} lower-case letters, digits and underscores", Self::LONGEST))
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SourceSpec {
+    #[serde(rename = "type")]
+    pub kind: SourceKind,
+    pub url: String,
+    pub tables: Patterns,
+    #[serde(default)]
+    pub exclude: Patterns,
+    pub publication: Option<String>,
+    pub slot: Option<Name>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SourceKind {
+    Postgres,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct KafkaSpec {
+    pub brokers: String,
+    #[serde(default, rename = "format")]
+    _format: MessageFormat,
+    pub schema_registry: Option<String>,
+    pub schema_registry_user: Option<String>,
+    pub schema_registry_password: Option<String>,
+    pub schema_registry_ca: Option<PathBuf>,
+    pub partitions: Option<NonZeroU16>,
+    pub replication_factor: Option<NonZeroU16>,
+    #[serde(default)]
+    pub properties: toml::Table,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum MessageFormat {
+    #[default]
+    Avro,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TransformSpec {
+    pub plugin: String,
+    pub tables: Patterns,
+    #[serde(default)]
+    pub at: StageName,
+    #[serde(default)]
+    pub config: toml::Table,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum StageName {
+    #[default]
+    Capture,
+    Stream,
+    Sink,
+}
+
+impl StageName {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Capture => "capture",
+            Self::Stream => "stream",
+            Self::Sink => "sink",
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TableSpec {
+    #[serde(default)]
+    pub types: BTreeMap<String, TypeOverride>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TypeOverride {
+    Text,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TargetSpec {
+    #[serde(rename = "type")]
+    pub kind: TargetKind,
+    pub path: PathBuf,
+    pub schema: Option<String>,
+    #[serde(default, with = "humantime_serde")]
+    pub interval: Option<Duration>,
+    pub cycle_bytes: Option<NonZeroUsize>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TargetKind {
+    Duckdb,
+}
+
+/// A pipeline file, and the variables that it names but that are not set, by the top-level key that names them.
+pub struct Loaded {
+    pub spec: Spec,
+    pub unset: BTreeMap<String, String>,
+}
+
+pub fn load(path: &Path) -> Result<Loaded> {
+    let unreadable = |error| fatal!("cannot read {}: {error}; a pipeline file is TOML in UTF-8", path.display());
+    if std::fs::metadata(path).map_err(unreadable)?.len() > LARGEST_FILE {
+        return Err(fatal!("{} is over {} MB, so it is no pipeline file", path.display(), LARGEST_FILE >> 20));
+    }
+    parse(&std::fs::read_to_string(path).map_err(unreadable)?, path, &|name| std::env::var(name).ok())
+}
+
+type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+fn parse(text: &str, path: &Path, variables: Variables) -> Result<Loaded> {
+    let place =
+        |at: usize| format!("{}:{}", path.display(), text.bytes().take(at).filter(|&byte| byte == b'\n').count() + 1);
+    // Not the library's own rendering, which quotes the line, password and all.
+    let explain = |error: toml::de::Error| {
+        fatal!("{}: {}", place(error.span().map_or(0, |span| span.start)), reword(error.message()))
+    };
+    let mut document = DeTable::parse(text).map_err(explain)?;
+    let mut unset = BTreeMap::new();
+    for (key, value) in document.get_mut().iter_mut() {
+        expand(value, variables, &mut |name, at| {
+            unset
+                .entry(key.get_ref().to_string())
+                .or_insert(format!("{}: the environment variable {name} is not set", place(at)));
+        });
+    }
+    let spec = Spec::deserialize(toml::de::Deserializer::from(document));
+    let spec = spec.map_err(|error| unset.get("name").map_or_else(|| explain(error), |unset| fatal!("{unset}")))?;
+    Ok(Loaded { spec, unset })
+}
+
+/// Replaces each `${NAME}` in every string. `$${` stands for `${`.
+fn expand(value: &mut Spanned<DeValue>, variables: Variables, unset: &mut dyn FnMut(&str, usize)) {
+    let at = value.span().start;
+    match value.get_mut() {
+        DeValue::Array(values) => values.iter_mut().for_each(|value| expand(value, variables, unset)),
+        DeValue::Table(table) => table.iter_mut().for_each(|(_, value)| expand(value, variables, unset)),
+        DeValue::String(text) => {
+            let (mut expanded, mut rest) = (String::new(), &**text);
+            while let Some((before, after)) = rest.split_once("${") {
+                let is_name =
+                    |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+                expanded += before.strip_suffix('$').unwrap_or(before);
+                rest = match after.split_once('}').filter(|(name, _)| is_name(name) && !before.ends_with('$')) {
+                    Some((name, after)) => {
+                        variables(name).map_or_else(|| unset(name, at), |value| expanded += &value);
+                        after
+                    }
+                    None => {
+                        expanded += "${";
+                        after
+                    }
+                };
+            }
+            *text = (expanded + rest).into();
+        }
+        _ => {}
+    }
+}
+
+/// Names the nearest valid key, and drops any value that serde quotes: it may be a secret.
+fn reword(message: &str) -> String {
+    let quoted: Vec<_> = message.split('`').skip(1).step_by(2).collect();
+    match (quoted.split_first(), message.rsplit_once(", expected ")) {
+        (Some((key, valid)), _) if message.starts_with("unknown field") => {
+            format!("unknown key {key}{}", nearest(key, valid))
+        }
+        (Some((key, _)), _) if message.starts_with("missing field") => format!("the key {key} is missing"),
+        (_, Some((_, "a sequence"))) => "expected a list in square brackets".into(),
+        (_, Some((_, expected)))
+            if message.starts_with("invalid type")
+                || message.starts_with("invalid value")
+                || message.starts_with("unknown variant") =>
+        {
+            format!("expected {expected}")
+        }
+        _ => message.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FILE: &str = "name = 'shop'\n[source]\ntype = 'postgres'\nurl = '${URL}'\ntables = ['public.*']\n\
+                        [target]\ntype = 'duckdb'\npath = 'shop.duckdb'\n";
+
+    fn parsed(text: &str) -> Result<Loaded> {
+        parse(text, Path::new("shop.toml"), &|name| (name == "URL").then(|| "hunter2${URL}".into()))
+    }
+
+    #[test]
+    fn variables_are_expanded_once() {
+        let url = |written: &str| parsed(&FILE.replace("${URL}", written)).unwrap().spec.source.url;
+        assert_eq!(url("a${URL}b"), "ahunter2${URL}b");
+        assert_eq!(url("$${URL} $1 ${a b} ${"), "${URL} $1 ${a b} ${");
+        let unset = parsed(&FILE.replace("URL", "OTHER")).unwrap().unset;
+        assert_eq!(unset["source"], "shop.toml:4: the environment variable OTHER is not set");
+    }
+
+    #[test]
+    fn a_file_saved_on_windows_reads_the_same() {
+        assert_eq!(parsed(&format!("\u{feff}{}", FILE.replace('\n', "\r\n"))).unwrap().spec.name.0, "shop");
+    }
+
+    #[test]
+    fn each_mistake_has_its_line_and_no_secret() {
+        for (right, wrong, message) in [
+            ("tables", "tabels", "shop.toml:5: unknown key tabels; did you mean tables?"),
+            ("['public.*']", "'${URL}'", "shop.toml:5: expected a list in square brackets"),
+            ("'postgres'", "'${URL}'", "shop.toml:3: expected `postgres`"),
+            ("path = 'shop.duckdb'", "", "shop.toml:6: the key path is missing"),
+            ("'shop'", "'My Shop'", "shop.toml:1: a name is 1 to 50 lower-case letters, digits and underscores"),
+            ("'${URL}'", "'hunter2", "shop.toml:4: invalid literal string, expected `'`"),
+        ] {
+            assert_eq!(parsed(&FILE.replace(right, wrong)).err().unwrap().to_string(), message);
+        }
+    }
+}

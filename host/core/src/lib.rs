@@ -1,0 +1,32 @@
+//! What every part of Tailrace shares: tables, batches of changes, and the contracts of sources, plugins and sinks.
+
+mod builder;
+pub mod calendar;
+mod cells;
+mod changes;
+mod error;
+mod event;
+mod feed;
+mod finding;
+mod pattern;
+mod plugin;
+mod stage;
+mod state;
+mod table;
+mod types;
+
+pub use builder::{CellsBuilder, ChangesBuilder};
+pub use cells::{Cells, Parts, Reader};
+pub use changes::{Changes, Op, Stamp};
+pub use error::{Error, Next, Result};
+pub use event::{Boundary, BoundaryKind, Event};
+pub use feed::{Feed, Inbox, Received, Signal, feed};
+pub use finding::{Finding, Severity};
+pub use pattern::{Patterns, nearest};
+pub use plugin::{
+    Content, FanOut, Output, OutputColumn, OutputRows, OutputTable, Plan, Plugin, Rejection, Transformer,
+};
+pub use stage::{Commit, LocalRequests, Pace, Requests, Sink, Source, Spoiled};
+pub use state::State;
+pub use table::{Column, Identity, Origin, Table, TableName};
+pub use types::{Scalar, Type};

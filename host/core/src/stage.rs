@@ -1,0 +1,84 @@
+//! The contracts at the two ends of a stage.
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{BoundaryKind, Event, Feed, Origin, Result, State};
+
+pub trait Source: Send {
+    /// Sends, in commit order, exactly the events that follow the boundary at which `state` was committed.
+    ///
+    /// An origin's changes follow its `Copy`. A source forgets nothing beyond `Feed::durable`. It returns `Ok` only
+    /// right after a boundary, and only if it was built to end.
+    fn read(&mut self, state: &State, feed: &Feed) -> Result<()>;
+}
+
+pub trait Sink {
+    /// Fences off every earlier writer of this stage, and then returns the state of the last commit. That also settles
+    /// a commit whose reply was lost.
+    fn open(&mut self) -> Result<State>;
+
+    fn pace(&self) -> Pace;
+
+    /// Takes any event but a boundary. No reader sees its effect until `commit`.
+    fn write(&mut self, event: Event) -> Result<()>;
+
+    /// Makes all that was written, and the changes to `state`, durable and visible together; or fails and does neither.
+    /// After an error the sink is dropped.
+    fn commit(&mut self, kind: BoundaryKind, state: &State) -> Result<Commit>;
+
+    /// Called often while there is nothing to write. `quiet` is the time since the last write or commit.
+    fn rest(&mut self, quiet: Duration) -> Result<()>;
+}
+
+/// When a sink likes to commit.
+#[derive(Clone, Copy, Debug)]
+pub struct Pace {
+    /// The least time between commits, once the source has caught up.
+    pub interval: Duration,
+    /// Under a backlog, commit at the first boundary after this many bytes.
+    pub cycle_bytes: usize,
+    /// The sink is a log: it passes continuations on, so it may commit at them.
+    pub is_log: bool,
+}
+
+pub enum Commit {
+    Done,
+    /// Nothing was committed, because these changes need rows that the target lacks. Write `Event::Spoiled` and commit
+    /// again.
+    Refused(Spoiled),
+}
+
+/// A copy that the log's changes can no longer keep right.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Spoiled {
+    pub origin: Origin,
+    pub cause: String,
+}
+
+/// The way back from any stage to capture, for asking that a table be copied again.
+///
+/// A request names the copy that is spoiled, so one that is repeated or late does no harm.
+pub trait Requests: Send + Sync {
+    fn ask(&self, request: &Spoiled) -> Result<()>;
+
+    /// The requests not taken before. The first call returns all that were made before it.
+    fn take(&self) -> Result<Vec<Spoiled>>;
+}
+
+/// Requests within one process.
+#[derive(Default)]
+pub struct LocalRequests(Mutex<Vec<Spoiled>>);
+
+impl Requests for LocalRequests {
+    fn ask(&self, request: &Spoiled) -> Result<()> {
+        self.0.lock().unwrap().push(request.clone());
+        Ok(())
+    }
+
+    fn take(&self) -> Result<Vec<Spoiled>> {
+        Ok(std::mem::take(&mut self.0.lock().unwrap()))
+    }
+}

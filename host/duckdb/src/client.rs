@@ -1,0 +1,76 @@
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use arrow_array::ArrayRef;
+use tailrace_core::{Result, Signal, TableName};
+use tailrace_sql::{Client, Dialect, Field};
+
+use crate::dialect::DuckDialect;
+use crate::ffi::Connection;
+use crate::file::{Access, SharedFile};
+
+/// Other programs cannot ask for the file, so it is closed after this long without work.
+const LINGER: Duration = Duration::from_secs(1);
+
+pub struct DuckDb {
+    file: SharedFile,
+    pub(crate) dialect: DuckDialect,
+    connection: Option<Connection>,
+    last_used: Instant,
+}
+
+impl DuckDb {
+    pub fn open(path: &Path, access: Access, stop: &Signal) -> Result<Self> {
+        let (file, dialect) = (SharedFile::new(path, access, stop)?, DuckDialect { catalog: String::new() });
+        let mut this = Self { file, dialect, connection: None, last_used: Instant::now() };
+        this.dialect.catalog = this.query("SELECT current_database()")?.concat().concat();
+        Ok(this)
+    }
+
+    pub(crate) fn connection(&mut self) -> Result<&mut Connection> {
+        self.last_used = Instant::now();
+        let connection = self.connection.take().map_or_else(|| self.file.open(), Ok)?;
+        Ok(self.connection.insert(connection))
+    }
+}
+
+impl Client for DuckDb {
+    fn dialect(&self) -> &dyn Dialect {
+        &self.dialect
+    }
+
+    fn execute(&mut self, sql: &str) -> Result<u64> {
+        let changed = self.connection()?.execute(sql);
+        log::trace!("{:?}: {sql}", self.last_used.elapsed());
+        changed
+    }
+
+    fn query(&mut self, sql: &str) -> Result<Vec<Vec<String>>> {
+        let mut rows = Vec::new();
+        self.connection()?.query(sql, |row| {
+            rows.push(row.iter().map(|cell| cell.unwrap_or_default().to_string()).collect());
+            Ok(())
+        })?;
+        Ok(rows)
+    }
+
+    fn load(
+        &mut self,
+        table: &TableName,
+        fields: &[Field],
+        chunks: &mut dyn Iterator<Item = Result<Vec<ArrayRef>>>,
+    ) -> Result<()> {
+        let (catalog, schema) = self.dialect.locate(&table.schema);
+        let (catalog, schema) = (catalog.to_string(), schema.to_string());
+        self.connection()?.append([&catalog, &schema, &table.name], fields, chunks)?;
+        log::trace!("{:?}: loaded {table}", self.last_used.elapsed());
+        Ok(())
+    }
+
+    fn give_way(&mut self, quiet: Duration) -> Result<()> {
+        if self.connection.is_some() && (quiet >= LINGER || self.file.is_wanted()) {
+            self.connection = None;
+        }
+        Ok(())
+    }
+}

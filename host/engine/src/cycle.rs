@@ -1,0 +1,96 @@
+//! Decides when to commit: soon when the source has caught up, and in large cycles under a backlog.
+
+use std::time::{Duration, Instant};
+
+use tailrace_core::{Boundary, BoundaryKind, Event, Pace, Signal, State};
+
+/// Under a backlog that arrives slowly, the target still moves this often.
+const LONGEST_CYCLE: Duration = Duration::from_secs(5);
+
+pub struct Cycle {
+    pace: Pace,
+    /// The last event, if it was a boundary at which the sink may commit.
+    boundary: Option<Boundary>,
+    /// The source's changes of state since the last commit.
+    state: State,
+    changes: usize,
+    bytes: usize,
+    /// Something waits for the very next checkpoint: a finished copy, or the readers of a continuation.
+    urgent: bool,
+    opened: Option<Instant>,
+    last_commit: Option<Instant>,
+    last_activity: Instant,
+}
+
+impl Cycle {
+    pub fn new(pace: Pace) -> Self {
+        Self {
+            pace,
+            boundary: None,
+            state: State::default(),
+            changes: 0,
+            bytes: 0,
+            urgent: false,
+            opened: None,
+            last_commit: None,
+            last_activity: Instant::now(),
+        }
+    }
+
+    pub fn count(&mut self, event: &Event) {
+        self.boundary = None;
+        self.last_activity = Instant::now();
+        self.opened.get_or_insert(self.last_activity);
+        match event {
+            Event::Changes(changes) => {
+                self.changes += changes.count();
+                self.bytes += changes.bytes();
+            }
+            Event::Copied(_) => self.urgent = true,
+            _ => {}
+        }
+    }
+
+    pub fn reach(&mut self, mut boundary: Boundary) {
+        self.opened.get_or_insert_with(Instant::now);
+        self.state.merge(std::mem::take(&mut boundary.state));
+        self.boundary = (boundary.kind == BoundaryKind::Checkpoint || self.pace.is_log).then_some(boundary);
+    }
+
+    pub fn is_due(&self, inbox_is_empty: bool) -> bool {
+        let Some(boundary) = &self.boundary else { return false };
+        (self.urgent && boundary.kind == BoundaryKind::Checkpoint)
+            || self.bytes >= self.pace.cycle_bytes
+            || self.opened.is_some_and(|opened| opened.elapsed() >= LONGEST_CYCLE.max(self.pace.interval))
+            || (boundary.caught_up && inbox_is_empty && self.until_interval().is_zero())
+    }
+
+    /// How long to wait for an event before looking again.
+    pub fn patience(&self) -> Duration {
+        match &self.boundary {
+            Some(boundary) if boundary.caught_up => self.until_interval().min(Signal::TICK),
+            _ => Signal::TICK,
+        }
+    }
+
+    fn until_interval(&self) -> Duration {
+        self.last_commit.map_or(Duration::ZERO, |last| self.pace.interval.saturating_sub(last.elapsed()))
+    }
+
+    pub fn quiet(&self) -> Duration {
+        self.last_activity.elapsed()
+    }
+
+    /// The boundary to commit at, with all changes of state that lead up to it.
+    pub fn take_boundary(&mut self) -> Option<Boundary> {
+        let boundary = self.boundary.take()?;
+        Some(Boundary { state: std::mem::take(&mut self.state), ..boundary })
+    }
+
+    /// Starts the next cycle, and returns the number of changes in this one.
+    pub fn restart(&mut self, committed: BoundaryKind) -> usize {
+        let urgent = committed == BoundaryKind::Continuation;
+        let next = Self { urgent, last_commit: Some(Instant::now()), ..Self::new(self.pace) };
+        std::mem::replace(self, next).changes
+    }
+}

@@ -1,0 +1,11 @@
+//! Runs one stage: `source → transforms → sink`. It knows no database, broker or runtime.
+
+mod chain;
+mod cycle;
+mod flow;
+mod rewrite;
+mod stage;
+mod step;
+
+pub use chain::{Transform, plan};
+pub use stage::{Ending, Outcome, Progress, Stage};

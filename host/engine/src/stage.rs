@@ -1,0 +1,165 @@
+//! The one loop that every stage runs, and its restarts.
+
+use std::time::{Duration, Instant};
+
+use tailrace_core::{
+    Boundary, BoundaryKind, Commit, Event, Inbox, Next, Patterns, Received, Requests, Result, Signal, Sink, Source,
+    Spoiled, TableName, feed,
+};
+
+use crate::Transform;
+use crate::cycle::Cycle;
+use crate::flow::Flow;
+
+/// What a source may read ahead while the sink commits.
+const READ_AHEAD_BYTES: usize = 32 << 20;
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(15);
+
+/// Hears how copies advance.
+pub trait Progress {
+    fn started(&self, table: &TableName, estimated_rows: u64);
+    fn advanced(&self, table: &TableName, rows: u64);
+    fn finished(&self, table: &TableName);
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    /// The source ends by itself, and retries end too.
+    Once,
+    Never,
+}
+
+pub struct Outcome {
+    /// Tables that wait for a copy.
+    pub stale: Vec<Spoiled>,
+}
+
+pub struct Stage<'a> {
+    pub name: &'a str,
+    pub source: &'a dyn Fn() -> Result<Box<dyn Source>>,
+    pub transforms: &'a [Transform],
+    pub sink: &'a dyn Fn() -> Result<Box<dyn Sink>>,
+    pub requests: &'a dyn Requests,
+    /// The tables that the user asked for. One that is written out is never held back as a possible leak.
+    pub selected: &'a Patterns,
+    pub progress: Option<&'a dyn Progress>,
+    pub ending: Ending,
+}
+
+impl Stage<'_> {
+    /// Runs until the source ends, `stop` is raised, or an error comes that no retry can cure.
+    pub fn run(&self, stop: &Signal) -> Result<Outcome> {
+        let mut pause = FIRST_PAUSE;
+        loop {
+            let started = Instant::now();
+            let error = match self.attempt(stop) {
+                Err(error) if error.next == Next::Retry => error,
+                outcome => return outcome,
+            };
+            stop.check()?;
+            match self.ending {
+                Ending::Once if pause >= LONGEST_PAUSE => return Err(error),
+                Ending::Never if started.elapsed() > LONGEST_PAUSE => pause = FIRST_PAUSE,
+                _ => {}
+            }
+            log::warn!("{}: {error}; retrying in {pause:?}", self.name);
+            stop.sleep(pause)?;
+            pause = (pause * 2).min(LONGEST_PAUSE);
+        }
+    }
+
+    fn attempt(&self, stop: &Signal) -> Result<Outcome> {
+        let mut sink = (self.sink)()?;
+        let state = sink.open()?;
+        let flow = Flow::resume(self.transforms, self.selected, &state)?;
+        for spoiled in flow.stale() {
+            self.request(&spoiled)?;
+        }
+        let mut source = (self.source)()?;
+        let (feed, inbox) = feed(READ_AHEAD_BYTES, stop);
+        std::thread::scope(|scope| {
+            let reader = scope.spawn(move || source.read(&state, &feed));
+            let cycle = Cycle::new(sink.pace());
+            let written = Pump { stage: self, flow, sink, cycle, inbox }.run();
+            let read = reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            written.and_then(|outcome| read.map(|()| outcome))
+        })
+    }
+
+    fn request(&self, spoiled: &Spoiled) -> Result<()> {
+        log::warn!("{}: {} is stale until it is copied again: {}", self.name, spoiled.origin.table, spoiled.cause);
+        self.requests.ask(spoiled)
+    }
+}
+
+/// Moves events from the source to the sink, and commits.
+struct Pump<'a> {
+    stage: &'a Stage<'a>,
+    flow: Flow<'a>,
+    // Before `sink`, so that the source can leave while the sink closes.
+    inbox: Inbox,
+    sink: Box<dyn Sink>,
+    cycle: Cycle,
+}
+
+impl Pump<'_> {
+    fn run(mut self) -> Result<Outcome> {
+        loop {
+            match self.inbox.receive(self.cycle.patience()) {
+                Received::Event(Event::Boundary(boundary)) => self.cycle.reach(boundary),
+                Received::Event(event) => self.write(event)?,
+                Received::Nothing => self.sink.rest(self.cycle.quiet())?,
+                Received::End => break,
+            }
+            if self.cycle.is_due(self.inbox.is_empty()) {
+                self.commit()?;
+            }
+        }
+        self.commit()?;
+        Ok(Outcome { stale: self.flow.stale() })
+    }
+
+    fn write(&mut self, event: Event) -> Result<()> {
+        self.cycle.count(&event);
+        if let Some(progress) = self.stage.progress {
+            match &event {
+                Event::Copy { origin, estimated_rows, .. } => progress.started(&origin.table, *estimated_rows),
+                Event::Changes(changes) => progress.advanced(&changes.table.origin.table, changes.len() as u64),
+                Event::Copied(origin) => progress.finished(&origin.table),
+                _ => {}
+            }
+        }
+        self.pass(event)
+    }
+
+    fn pass(&mut self, event: Event) -> Result<()> {
+        for event in self.flow.pass(event)? {
+            if let Event::Spoiled(spoiled) = &event {
+                self.stage.request(spoiled)?;
+            }
+            self.sink.write(event)?;
+        }
+        Ok(())
+    }
+
+    /// Does nothing unless the last event was a boundary at which the sink may commit.
+    fn commit(&mut self) -> Result<()> {
+        let Some(Boundary { kind, mut state, position, .. }) = self.cycle.take_boundary() else { return Ok(()) };
+        let started = Instant::now();
+        loop {
+            self.flow.save(kind, &mut state);
+            match self.sink.commit(kind, &state)? {
+                Commit::Done => break,
+                Commit::Refused(spoiled) => self.pass(Event::Spoiled(spoiled))?,
+            }
+        }
+        self.inbox.acknowledge(position);
+        let changes = self.cycle.restart(kind);
+        // A log commits many times a second; users watch the target's cycles.
+        let quietly = changes == 0 || self.sink.pace().is_log || kind == BoundaryKind::Continuation;
+        let level = if quietly { log::Level::Debug } else { log::Level::Info };
+        log::log!(level, "{}: committed {changes} changes in {} ms", self.stage.name, started.elapsed().as_millis());
+        Ok(())
+    }
+}

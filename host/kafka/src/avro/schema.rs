@@ -1,0 +1,179 @@
+use apache_avro::Schema;
+use apache_avro::rabin::Rabin;
+use serde_json::{Value, json};
+use tailrace_core::{Column, Identity, Result, Scalar, Table, fatal};
+
+use super::OPERATIONS;
+
+#[derive(Clone, Copy)]
+pub enum Part {
+    Key,
+    Value,
+}
+
+impl Part {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Key => "key",
+            Self::Value => "value",
+        }
+    }
+}
+
+pub fn schema(table: &Table, topic: &str, part: Part) -> String {
+    let namespace = topic.split('.').map(name).collect::<Vec<_>>().join(".");
+    let record = |name: &str, fields: Vec<Value>| json!({ "type": "record", "name": name, "namespace": namespace, "fields": fields, "connect.name": format!("{topic}.{name}") });
+    let schema = match part {
+        Part::Key => {
+            let nullable = matches!(table.identity, Identity::Children { .. });
+            record("Key", table.identity.key().into_iter().map(|i| column(&table.columns[i], nullable)).collect())
+        }
+        Part::Value => {
+            let row = record("Value", table.columns.iter().map(|each| column(each, true)).collect());
+            let fields = vec![
+                required("tailrace", change()),
+                optional("before", row),
+                optional("after", json!("Value")),
+                required("source", source(&table.origin.connector)),
+                optional("transaction", transaction()),
+                required("op", json!("string")),
+                optional("ts_ms", json!("long")),
+                optional("ts_us", json!("long")),
+                optional("ts_ns", json!("long")),
+            ];
+            record("Envelope", fields)
+        }
+    };
+    schema.to_string()
+}
+
+/// The schema and its fingerprint, for Avro's single-object encoding.
+///
+/// A fingerprint ignores logical types, so a decimal's new scale would not change it. A checksum of the whole schema
+/// in the namespace does.
+pub fn fingerprinted(table: &Table, topic: &str, part: Part) -> Result<(String, Vec<u8>)> {
+    let checksum = murmur2::murmur2(schema(table, topic, part).as_bytes(), 0);
+    let schema = schema(table, &format!("{topic}.v{checksum:08x}"), part);
+    let parsed = Schema::parse_str(&schema).map_err(|error| fatal!("{} has no Avro schema: {error}", table.name))?;
+    Ok((schema, parsed.fingerprint::<Rabin>().bytes))
+}
+
+/// Escapes what Avro forbids as `_xHEX_`, and `_x` itself, so that distinct names stay distinct.
+fn name(original: &str) -> String {
+    let looks_escaped = |rest: &str| {
+        let digits = rest.strip_prefix("_x").unwrap_or_default().split(|c: char| !c.is_ascii_alphanumeric()).next();
+        digits.is_some_and(|digits| digits.len() >= 4 && digits.chars().all(|c| matches!(c, '0'..='9' | 'A'..='F')))
+    };
+    let escape = |(at, c): (usize, char)| match c {
+        '_' if !looks_escaped(&original[at..]) => c.into(),
+        _ if c.is_ascii_alphabetic() || (c.is_ascii_digit() && at > 0) => c.into(),
+        _ => format!("_x{:04X}_", u32::from(c)),
+    };
+    original.char_indices().map(escape).collect()
+}
+
+fn required(name: &str, ty: Value) -> Value {
+    json!({ "name": name, "type": ty })
+}
+
+/// SQL's defaults stay out: some converters put a field's default in the place of a NULL.
+fn optional(name: &str, ty: Value) -> Value {
+    json!({ "name": name, "type": ["null", ty], "default": null })
+}
+
+fn column(column: &Column, nullable: bool) -> Value {
+    let scalar = scalar(column.ty.scalar);
+    let ty = if column.ty.list { json!({ "type": "array", "items": ["null", scalar] }) } else { scalar };
+    let name = name(&column.name);
+    let mut field = if nullable { optional(&name, ty) } else { required(&name, ty) };
+    if name != column.name {
+        field["tailrace.name"] = json!(column.name);
+    }
+    field
+}
+
+fn scalar(scalar: Scalar) -> Value {
+    let debezium = |ty: &str, name: &str| json!({ "type": ty, "connect.version": 1, "connect.name": format!("io.debezium.{name}") });
+    match scalar {
+        Scalar::Boolean => json!("boolean"),
+        Scalar::Int16 => json!({ "type": "int", "connect.type": "int16" }),
+        Scalar::Int32 => json!("int"),
+        Scalar::Int64 => json!("long"),
+        Scalar::Float32 => json!("float"),
+        Scalar::Float64 => json!("double"),
+        Scalar::Decimal { precision, scale } => json!({
+            "type": "bytes", "logicalType": "decimal", "precision": precision, "scale": scale,
+            "connect.version": 1, "connect.name": "org.apache.kafka.connect.data.Decimal",
+            "connect.parameters": { "scale": scale.to_string(), "connect.decimal.precision": precision.to_string() },
+        }),
+        Scalar::Numeric | Scalar::Text => json!("string"),
+        Scalar::Bytes => json!("bytes"),
+        Scalar::Date => debezium("int", "time.Date"),
+        Scalar::Time => debezium("long", "time.MicroTime"),
+        Scalar::Timestamp => debezium("long", "time.MicroTimestamp"),
+        Scalar::TimestampTz => debezium("string", "time.ZonedTimestamp"),
+        Scalar::Interval => debezium("string", "time.Interval"),
+        Scalar::Uuid => debezium("string", "data.Uuid"),
+        Scalar::Json => debezium("string", "data.Json"),
+    }
+}
+
+fn change() -> Value {
+    let operation = json!({ "type": "enum", "name": "Operation", "symbols": OPERATIONS.map(|(_, symbol)| symbol) });
+    let fields = [
+        required("sequence", json!("long")),
+        required("operation", operation),
+        required("absent_before", json!("bytes")),
+        required("absent_after", json!("bytes")),
+    ];
+    json!({ "type": "record", "name": "Change", "namespace": "tailrace.v1", "fields": fields })
+}
+
+fn source(connector: &str) -> Value {
+    let (string, long) = (|| json!("string"), || json!("long"));
+    let fields = [
+        required("version", string()),
+        required("connector", string()),
+        required("name", string()),
+        required("ts_ms", long()),
+        optional("snapshot", string()),
+        required("db", string()),
+        optional("sequence", string()),
+        optional("ts_us", long()),
+        optional("ts_ns", long()),
+        required("schema", string()),
+        required("table", string()),
+        optional("txId", long()),
+        optional("lsn", long()),
+        optional("xmin", long()),
+    ];
+    let namespace = format!("io.debezium.connector.{connector}");
+    json!({ "type": "record", "name": "Source", "namespace": namespace, "fields": fields, "connect.name": format!("{namespace}.Source") })
+}
+
+fn transaction() -> Value {
+    let fields = [("id", "string"), ("total_order", "long"), ("data_collection_order", "long")]
+        .map(|(name, ty)| required(name, json!(ty)));
+    json!({ "type": "record", "name": "block", "namespace": "event", "fields": fields, "connect.name": "event.block" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::name;
+
+    #[test]
+    fn names_are_legal_and_stay_apart() {
+        let names = ["7up", "p.q", "p$q", "p_x002E_q", "p_x002E.", "größe", "max_x", "a_xb"].map(name);
+        let wanted = [
+            "_x0037_up",
+            "p_x002E_q",
+            "p_x0024_q",
+            "p_x005F_x002E_q",
+            "p_x005F_x002E_x002E_",
+            "gr_x00F6__x00DF_e",
+            "max_x",
+            "a_xb",
+        ];
+        assert_eq!(names, wanted);
+    }
+}

@@ -1,0 +1,68 @@
+//! The records of the `ranges` topic: a stage's events in order, with offsets in the place of rows.
+//!
+//! Kafka orders messages only within a partition, and shows a reader no end of a transaction. So each transaction also
+//! holds these records, and a reader follows them, fetching from the tables' topics just what they name.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tailrace_core::{BoundaryKind, Origin, Spoiled, Table, TableName};
+
+pub const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub struct Record {
+    pub format: u32,
+    /// Tells this journal from an earlier one of the same name.
+    pub journal: i64,
+    /// From 0, with no gaps.
+    pub number: u64,
+    #[serde(flatten)]
+    pub entry: Entry,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Entry {
+    /// The shape of a table's rows from here on.
+    Table(Declaration),
+    Rows {
+        origin: TableName,
+        table: TableName,
+        spans: Vec<Span>,
+    },
+    Copy {
+        origin: Origin,
+        tables: Vec<Arc<Table>>,
+        estimated_rows: u64,
+    },
+    Copied(Origin),
+    Spoiled(Spoiled),
+    Dropped(TableName),
+    /// The last record of each Kafka transaction.
+    Boundary {
+        kind: BoundaryKind,
+        written_at: i64,
+    },
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Declaration {
+    pub table: Arc<Table>,
+    pub topic: String,
+    /// What each value starts with, naming its schema.
+    pub header: Vec<u8>,
+}
+
+/// Messages of one partition. Offsets may be skipped between them.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Span {
+    pub partition: i32,
+    pub first: i64,
+    pub last: i64,
+    pub count: usize,
+}
+
+pub fn json(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("records have only strings as the keys of their maps")
+}

@@ -1,0 +1,188 @@
+//! A producer that learns where its messages landed, with no future for each.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
+use rdkafka::{ClientContext, Message};
+use tailrace_core::{Error, Result, fatal, transient};
+
+use crate::Cluster;
+use crate::cluster::{ATTEMPT, PATIENCE, failure};
+use crate::journal::Span;
+
+const TUNING: [(&str, &str); 7] = [
+    ("compression.type", "lz4"),
+    ("linger.ms", "5"),
+    ("batch.size", "524288"),
+    ("queue.buffering.max.messages", "1000000"),
+    ("queue.buffering.max.kbytes", "131072"),
+    // The topic's own limit is the one that counts.
+    ("message.max.bytes", "104857600"),
+    ("socket.nagle.disable", "true"),
+];
+
+/// A record's opaque value is the number of its batch, from 1, or 0 if its place does not matter.
+pub type Record<'a> = BaseRecord<'a, [u8], [u8], usize>;
+
+#[derive(Default)]
+struct Deliveries {
+    /// For each batch.
+    spans: Vec<Vec<Span>>,
+    failed: Option<(KafkaError, String)>,
+}
+
+#[derive(Default)]
+struct Context(Mutex<Deliveries>);
+
+impl ClientContext for Context {
+    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        log::debug!("librdkafka: {facility} {message}");
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        log::debug!("librdkafka: {error}: {reason}");
+    }
+}
+
+impl ProducerContext for Context {
+    type DeliveryOpaque = usize;
+
+    fn delivery(&self, result: &DeliveryResult, batch: usize) {
+        let mut deliveries = self.0.lock().unwrap();
+        match result {
+            Ok(_) if batch == 0 => {}
+            Ok(message) => {
+                if deliveries.spans.len() < batch {
+                    deliveries.spans.resize(batch, Vec::new());
+                }
+                let (spans, partition, offset) =
+                    (&mut deliveries.spans[batch - 1], message.partition(), message.offset());
+                match spans.iter_mut().find(|span| span.partition == partition) {
+                    Some(span) => {
+                        (span.first, span.last, span.count) =
+                            (span.first.min(offset), span.last.max(offset), span.count + 1)
+                    }
+                    None => spans.push(Span { partition, first: offset, last: offset, count: 1 }),
+                }
+            }
+            // One failure purges the rest of its transaction; the cause is the one to report.
+            Err((error, message)) => {
+                let is_echo = |error: &KafkaError| {
+                    matches!(error.rdkafka_error_code(), Some(Code::PurgeQueue | Code::PurgeInflight))
+                };
+                if deliveries.failed.as_ref().is_none_or(|(known, _)| is_echo(known)) {
+                    deliveries.failed = Some((error.clone(), message.topic().into()));
+                }
+            }
+        }
+    }
+}
+
+pub struct Sender {
+    producer: BaseProducer<Context>,
+    cluster: Arc<Cluster>,
+    subject: String,
+    /// The size and the name of the largest row since the last flush, if one was large.
+    pub largest: Option<(usize, String)>,
+}
+
+impl Sender {
+    pub fn new(cluster: Arc<Cluster>, transactional_id: Option<&str>) -> Result<Self> {
+        let mut needed = vec![("enable.idempotence", "true"), ("delivery.report.only.error", "false")];
+        needed.extend(transactional_id.map(|id| ("transactional.id", id)));
+        let producer = cluster.client(&TUNING, &needed, Context::default())?;
+        Ok(Self {
+            producer,
+            cluster,
+            subject: format!("transactional id {}", transactional_id.unwrap_or_default()),
+            largest: None,
+        })
+    }
+
+    fn transact(&self, step: impl Fn(&BaseProducer<Context>) -> KafkaResult<()>) -> Result<()> {
+        self.cluster.persist(&self.subject, PATIENCE, || step(&self.producer))
+    }
+
+    /// Fences off every earlier producer with this id, and settles its last transaction.
+    pub fn take_over(&self) -> Result<()> {
+        self.transact(|producer| producer.init_transactions(ATTEMPT))
+    }
+
+    pub fn begin(&self) -> Result<()> {
+        self.transact(Producer::begin_transaction)
+    }
+
+    pub fn commit(&self) -> Result<()> {
+        self.flush()?;
+        self.transact(|producer| producer.commit_transaction(ATTEMPT))
+    }
+
+    #[inline]
+    pub fn send(&self, mut record: Record) -> Result<()> {
+        loop {
+            match self.producer.send(record) {
+                Ok(()) => return Ok(()),
+                Err((KafkaError::MessageProduction(Code::QueueFull), refused)) => record = refused,
+                Err((error, refused)) => return self.flush().and(Err(self.explain(&error, refused.topic))),
+            }
+            self.cluster.stop.check()?;
+            self.serve(Duration::from_millis(5))?;
+        }
+    }
+
+    /// Takes delivery reports, which frees their messages.
+    pub fn serve(&self, wait: Duration) -> Result<()> {
+        self.producer.poll(wait);
+        loop {
+            let before = self.producer.in_flight_count();
+            self.producer.poll(Duration::ZERO);
+            if self.producer.in_flight_count() >= before {
+                break;
+            }
+        }
+        let deliveries = self.producer.context().0.lock().unwrap();
+        deliveries.failed.as_ref().map_or(Ok(()), |(error, topic)| Err(self.explain(error, topic)))
+    }
+
+    /// Waits for all that was sent, and returns where each batch landed.
+    pub fn flush(&self) -> Result<Vec<Vec<Span>>> {
+        let started = Instant::now();
+        // Not the library's own flush, which polls in steps of 100 ms. With no time to wait, it still ends the linger.
+        while self.producer.flush(Duration::ZERO).is_err() {
+            std::thread::sleep(Duration::from_micros(if started.elapsed() < ATTEMPT { 200 } else { 10_000 }));
+            self.serve(Duration::ZERO)?;
+            if started.elapsed() > ATTEMPT {
+                self.cluster.stop.check()?;
+            }
+            if started.elapsed() > PATIENCE {
+                return Err(transient!("Kafka has acknowledged nothing for {PATIENCE:?}"));
+            }
+        }
+        self.serve(Duration::ZERO)?;
+        Ok(std::mem::take(&mut self.producer.context().0.lock().unwrap().spans))
+    }
+
+    fn explain(&self, error: &KafkaError, topic: &str) -> Error {
+        if !matches!(error.rdkafka_error_code(), Some(Code::MessageSizeTooLarge | Code::MessageBatchTooLarge)) {
+            return failure(error, &format!("topic {topic}"));
+        }
+        let culprit = self.largest.as_ref().map(|(bytes, row)| format!(" (the largest is {row}, of {bytes} bytes)"));
+        fatal!(
+            "a message is too large for the topic {topic}{}; raise the topic's max.message.bytes, or exclude the large \
+             column at capture",
+            culprit.unwrap_or_default()
+        )
+    }
+}
+
+impl Drop for Sender {
+    /// An open transaction would hold readers back until it timed out.
+    fn drop(&mut self) {
+        self.producer.purge(rdkafka::producer::PurgeConfig::default().queue());
+        _ = self.serve(Duration::ZERO);
+        _ = self.producer.abort_transaction(ATTEMPT);
+    }
+}

@@ -1,0 +1,57 @@
+//! Requests for a copy, on a compacted topic.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use rdkafka::Message;
+use rdkafka::producer::BaseRecord;
+use tailrace_core::{Requests, Result, Spoiled};
+
+use crate::producer::Sender;
+use crate::tail::Tail;
+use crate::{Cluster, Log};
+
+pub struct KafkaRequests {
+    cluster: Arc<Cluster>,
+    tail: Mutex<Option<Tail>>,
+}
+
+impl KafkaRequests {
+    pub fn new(cluster: Arc<Cluster>) -> Self {
+        Self { cluster, tail: Mutex::default() }
+    }
+
+    fn topic(&self) -> Result<String> {
+        let topic = Log::captured(&self.cluster.config.pipeline).control();
+        self.cluster.ensure(std::slice::from_ref(&topic)).map(|_| topic.name)
+    }
+}
+
+impl Requests for KafkaRequests {
+    fn ask(&self, request: &Spoiled) -> Result<()> {
+        let (topic, sender) = (self.topic()?, Sender::new(self.cluster.clone(), None)?);
+        // Not by table alone: compaction would let a late request for an old copy replace one for the current copy.
+        let key = format!("{} {}", request.origin.table.quoted(), request.origin.copy);
+        sender.send(
+            BaseRecord::with_opaque_to(&topic, 0)
+                .partition(0)
+                .key(key.as_bytes())
+                .payload(&crate::journal::json(request)),
+        )?;
+        sender.flush().map(drop)
+    }
+
+    fn take(&self) -> Result<Vec<Spoiled>> {
+        let mut slot = self.tail.lock().unwrap();
+        // After an error the tail is gone, and the next call reads from the start.
+        let (mut tail, mut messages) = match slot.take() {
+            Some(tail) => (tail, Vec::new()),
+            None => Tail::read_all(&self.cluster, "capture", &self.topic()?)?,
+        };
+        while let Some(message) = tail.poll(Duration::ZERO)? {
+            messages.push(message);
+        }
+        *slot = Some(tail);
+        Ok(messages.iter().filter_map(|message| serde_json::from_slice(message.payload()?).ok()).collect())
+    }
+}

@@ -1,0 +1,214 @@
+//! What `init`, `check` and `drop` ask of the server.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+use tailrace_core::{Finding, Result, Signal, Table, TableName, fatal, nearest};
+
+use crate::Config;
+use crate::catalog::Catalog;
+use crate::session::Session;
+use crate::shape::Shape;
+use crate::slot::Slot;
+
+pub struct Report {
+    pub findings: Vec<Finding>,
+    /// The SQL that gives tables a replica identity.
+    pub fixes: Vec<String>,
+    pub tables: Vec<Arc<Table>>,
+    /// The tables whose updates may lack large values.
+    pub partial_updates: Vec<TableName>,
+}
+
+#[derive(Deserialize)]
+struct Settings {
+    version: u32,
+    database: String,
+    role: String,
+    wal_level: String,
+    is_standby: bool,
+    may_replicate: bool,
+    is_rds: bool,
+    may_create: bool,
+    free_slots: i64,
+    unlimited_wal: bool,
+}
+
+const SETTINGS: &str = "
+    SELECT current_setting('server_version_num')::int AS version, current_database() AS database, rolname AS role,
+        current_setting('wal_level') AS wal_level, pg_is_in_recovery() AS is_standby,
+        rolsuper OR rolreplication OR coalesce(pg_has_role(rds, 'USAGE'), false) AS may_replicate,
+        rds IS NOT NULL AS is_rds, has_database_privilege(current_database(), 'CREATE') AS may_create,
+        current_setting('max_replication_slots')::int - (SELECT count(*) FROM pg_replication_slots) AS free_slots,
+        current_setting('max_slot_wal_keep_size', true) IS NOT DISTINCT FROM '-1' AS unlimited_wal
+    FROM pg_roles, CAST(to_regrole('rds_replication') AS oid) AS rds WHERE rolname = current_user";
+
+pub struct Admin<'a> {
+    config: &'a Config,
+    session: Session,
+    stop: &'a Signal,
+}
+
+impl<'a> Admin<'a> {
+    pub fn connect(config: &'a Config, stop: &'a Signal) -> Result<Self> {
+        Ok(Self { config, session: Session::for_sql(&config.url, stop)?, stop })
+    }
+
+    pub fn database(&mut self) -> Result<String> {
+        Ok(self.session.run("SELECT current_database()")?.text(0, 0).into())
+    }
+
+    /// Changes nothing.
+    pub fn check(&mut self) -> Result<Report> {
+        let settings: Settings = self.session.select(SETTINGS)?.remove(0);
+        if settings.version < 140_000 {
+            return Err(fatal!("the source is Postgres {}; Tailrace needs 14 or later", settings.version / 10_000));
+        }
+        let catalog = Catalog::read(&mut self.session, self.config)?;
+        let mut findings = self.check_server(&settings, &catalog)?;
+        findings.extend(self.check_names(&catalog));
+        findings.extend(catalog.publication.faults(&catalog.families).into_iter().map(Finding::problem));
+        let mut report = Report { findings, fixes: Vec::new(), tables: Vec::new(), partial_updates: Vec::new() };
+        for family in &catalog.families {
+            for obstacle in catalog.publication.obstacles(family) {
+                report.findings.push(Finding::problem(obstacle.message));
+                report.fixes.extend(obstacle.fix);
+            }
+            let name = &family.root.name;
+            for column in family.root.columns.iter().filter(|column| !catalog.publication.carries(column)) {
+                report.findings.push(Finding::warning(format!(
+                    "the generated column {} of {name} is not in the log, so the target will not have it; Postgres 18 \
+                     can publish stored ones",
+                    column.name
+                )));
+            }
+            if family.leaves.iter().any(|leaf| leaf.has_toast && leaf.replica_identity != 'f') {
+                report.partial_updates.push(name.clone());
+            }
+            report.tables.push(Shape::of(family, &catalog, self.config).table(0));
+        }
+        Ok(report)
+    }
+
+    fn check_server(&mut self, settings: &Settings, catalog: &Catalog) -> Result<Vec<Finding>> {
+        let (role, database) = (TableName::quote(&settings.role), TableName::quote(&settings.database));
+        let (name, slot) = (&self.config.slot, Slot::read(&mut self.session, self.config)?);
+        let (grant, logical) = match settings.is_rds {
+            true => (format!("GRANT rds_replication TO {role};"), "set rds.logical_replication to 1"),
+            false => (format!("ALTER ROLE {role} REPLICATION;"), "run: ALTER SYSTEM SET wal_level = logical;"),
+        };
+        let spare_slots = settings.free_slots - i64::from(slot.is_none());
+        let problems = [
+            (
+                settings.wal_level != "logical",
+                format!("wal_level is {}; {logical} and restart Postgres", settings.wal_level),
+            ),
+            (settings.is_standby, "the source is a standby; give the primary's url".into()),
+            (!settings.may_replicate, format!("the role may not replicate; run: {grant}")),
+            (
+                catalog.publication.version.is_none() && !settings.may_create,
+                format!(
+                    "the role may not create the publication {}; run: GRANT CREATE ON DATABASE {database} TO {role}; or \
+                     name an administrator's `publication`",
+                    self.config.publication
+                ),
+            ),
+            (
+                spare_slots < 0,
+                "no replication slot is free; raise max_replication_slots by 2 and restart Postgres".into(),
+            ),
+            (
+                slot.is_some_and(|slot| !slot.suits),
+                format!(
+                    "the replication slot {name} belongs to another database or program; give the source another `slot`"
+                ),
+            ),
+        ];
+        let warnings = [
+            (spare_slots == 0, "copying a table again takes a spare replication slot; raise max_replication_slots"),
+            (
+                settings.unlimited_wal,
+                "max_slot_wal_keep_size is unlimited, so a stopped pipeline can fill the source's disk; run, with a size \
+                 that the disk can spare: ALTER SYSTEM SET max_slot_wal_keep_size = '50GB'; SELECT pg_reload_conf();",
+            ),
+        ];
+        let mut findings: Vec<_> =
+            problems.into_iter().filter_map(|(applies, text)| applies.then(|| Finding::problem(text))).collect();
+        if findings.is_empty() {
+            let refused = Session::for_replication(&self.config.url, self.stop).err();
+            findings.extend(refused.map(|error| Finding::problem(error.within("a replication connection fails"))));
+        }
+        findings.extend(warnings.into_iter().filter_map(|(applies, text)| applies.then(|| Finding::warning(text))));
+        Ok(findings)
+    }
+
+    fn check_names(&self, catalog: &Catalog) -> Vec<Finding> {
+        let known: Vec<_> = catalog.candidates.iter().map(TableName::to_string).collect();
+        let mut problems = Vec::new();
+        for pattern in self.config.tables.unmatched(&known) {
+            problems.push(format!("no table matches {pattern} in the source's `tables`{}", nearest(pattern, &known)));
+        }
+        // A mistyped exclusion would let the table through.
+        for name in self.config.exclude.unmatched(&known).filter(|pattern| !pattern.contains(['*', '?'])) {
+            problems.push(format!("no table matches {name} in the source's `exclude`{}", nearest(name, &known)));
+        }
+        if problems.is_empty() && catalog.families.is_empty() {
+            problems.push("the source's `tables` and `exclude` leave no table to capture".into());
+        }
+        for (table, columns) in &self.config.as_text {
+            let Some(family) = catalog.families.iter().find(|family| family.root.name.to_string() == *table) else {
+                problems.push(format!("[tables.{table:?}] is not a captured table{}", nearest(table, &known)));
+                continue;
+            };
+            let known: Vec<_> = family.root.columns.iter().map(|column| &column.name).collect();
+            for column in columns.iter().filter(|column| !known.contains(column)) {
+                problems.push(format!(
+                    "`types` names {column}, which is not a column of {table}{}",
+                    nearest(column, &known)
+                ));
+            }
+        }
+        problems.into_iter().map(Finding::problem).collect()
+    }
+
+    pub fn run(&mut self, sql: &str) -> Result<()> {
+        self.session.run(sql).map(drop)
+    }
+
+    /// What `remove` would remove. It is an error if the pipeline is running.
+    pub fn possessions(&mut self) -> Result<Vec<String>> {
+        let (slot, publication) = self.owned()?;
+        let slot = slot.then(|| format!("replication slot {}", self.config.slot));
+        Ok(slot.into_iter().chain(publication.then(|| format!("publication {}", self.config.publication))).collect())
+    }
+
+    pub fn remove(&mut self) -> Result<()> {
+        let (slot, publication) = self.owned()?;
+        if slot {
+            Slot::remove(&mut self.session, self.config)?;
+        }
+        if publication {
+            self.run(&format!("DROP PUBLICATION {}", TableName::quote(&self.config.publication)))?;
+        }
+        Ok(())
+    }
+
+    fn owned(&mut self) -> Result<(bool, bool)> {
+        let mut attempts = 0..20;
+        let slot = loop {
+            // The server takes a moment to notice that a pipeline has just stopped.
+            match Slot::read(&mut self.session, self.config)?.filter(|slot| slot.suits) {
+                Some(Slot { active_pid: Some(_), .. }) if attempts.next().is_some() => self.stop.sleep(Signal::TICK)?,
+                Some(Slot { active_pid: Some(pid), .. }) => {
+                    return Err(fatal!(
+                        "the slot {} is in use by server process {pid}; stop the pipeline first",
+                        self.config.slot
+                    ));
+                }
+                slot => break slot,
+            }
+        };
+        let publication = crate::publication::Publication::read(&mut self.session, self.config)?;
+        Ok((slot.is_some(), publication.ours && publication.version.is_some()))
+    }
+}

@@ -1,0 +1,117 @@
+//! What the server says of the selected tables.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Deserialize;
+use tailrace_core::{Result, TableName};
+
+use crate::Config;
+use crate::publication::Publication;
+use crate::session::{Session, literal};
+
+/// A table or a leaf partition.
+#[derive(Clone, Deserialize)]
+pub struct Relation {
+    pub oid: u32,
+    root: u32,
+    pub name: TableName,
+    pub kind: char,
+    pub logged: bool,
+    pub file: u32,
+    pub replica_identity: char,
+    pub has_toast: bool,
+    pub estimated_rows: u64,
+    pub owned: bool,
+    pub readable: bool,
+    pub row_security: bool,
+    pub columns: Vec<Attribute>,
+    /// Changes with any `ALTER` of a column.
+    pub columns_version: String,
+    /// The replica identity's index, or else a primary key that is not deferrable.
+    pub key: Vec<String>,
+    /// The entries of the publication that name it.
+    pub listings: Vec<u32>,
+}
+
+#[derive(Clone, Deserialize)]
+pub struct Attribute {
+    pub number: u32,
+    pub name: String,
+    pub type_oid: u32,
+    pub modifier: i32,
+    pub dimensions: i32,
+    /// Empty, `s` for stored or `v` for virtual.
+    pub generated: String,
+}
+
+#[derive(Deserialize)]
+pub struct TypeInfo {
+    pub oid: u32,
+    pub name: String,
+    pub kind: char,
+    pub base: u32,
+    pub modifier: i32,
+    pub dimensions: i32,
+    pub element: Option<u32>,
+    pub has_binary: bool,
+    pub labels: Vec<String>,
+}
+
+pub type Types = BTreeMap<u32, TypeInfo>;
+
+/// A selected table. Its rows are in `leaves`: itself, or its partitions.
+pub struct Family {
+    pub root: Relation,
+    pub leaves: Vec<Relation>,
+}
+
+pub struct Catalog {
+    /// Every table that could be selected.
+    pub candidates: Vec<TableName>,
+    pub families: Vec<Family>,
+    pub types: Types,
+    pub publication: Publication,
+}
+
+impl Catalog {
+    pub fn read(session: &mut Session, config: &Config) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Candidate {
+            oid: u32,
+            #[serde(flatten)]
+            name: TableName,
+        }
+        let candidates: Vec<Candidate> = session.select(
+            "SELECT c.oid::int8, nspname AS schema, relname AS name
+             FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+             WHERE relkind IN ('r', 'p') AND NOT relispartition AND relpersistence <> 't'
+                AND nspname NOT IN ('pg_catalog', 'information_schema', '_tailrace')
+             ORDER BY nspname, relname",
+        )?;
+        let roots = candidates.iter().filter(|table| config.selects(&table.name)).map(|table| table.oid);
+        let sql = include_str!("relations.sql").replace("$roots::", &oids(roots));
+        let relations: Vec<Relation> =
+            session.select(&sql.replace("= $publication", &format!("= {}", literal(&config.publication))))?;
+
+        let used: BTreeSet<_> =
+            relations.iter().flat_map(|relation| &relation.columns).map(|column| column.type_oid).collect();
+        let types: Vec<TypeInfo> = session.select(&include_str!("types.sql").replace("$types::", &oids(used)))?;
+
+        let roots = relations.iter().filter(|relation| relation.oid == relation.root);
+        let mut families: BTreeMap<_, _> =
+            roots.map(|root| (root.oid, Family { root: root.clone(), leaves: Vec::new() })).collect();
+        for leaf in relations.into_iter().filter(|relation| relation.kind != 'p') {
+            families.entry(leaf.root).and_modify(|family| family.leaves.push(leaf));
+        }
+        Ok(Self {
+            candidates: candidates.into_iter().map(|table| table.name).collect(),
+            families: families.into_values().collect(),
+            types: types.into_iter().map(|info| (info.oid, info)).collect(),
+            publication: Publication::read(session, config)?,
+        })
+    }
+}
+
+fn oids(oids: impl IntoIterator<Item = u32>) -> String {
+    format!("'{{{}}}'::", oids.into_iter().map(|oid| oid.to_string()).collect::<Vec<_>>().join(","))
+}

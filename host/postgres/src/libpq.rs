@@ -1,0 +1,240 @@
+//! A safe, interruptible connection over libpq, which gives URLs, TLS and authentication their usual meanings.
+
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ops::Deref;
+use std::os::fd::BorrowedFd;
+use std::ptr::{NonNull, null, null_mut};
+use std::time::Duration;
+
+use pq_sys::*;
+use rustix::event::{PollFd, PollFlags, Timespec};
+use tailrace_core::{Error, Signal};
+
+pub enum Failure {
+    /// With no `code`, the connection failed.
+    Server {
+        code: Option<String>,
+        message: String,
+    },
+    Interrupted,
+}
+
+type Result<T> = std::result::Result<T, Failure>;
+
+impl Failure {
+    pub fn is(&self, sqlstate: &str) -> bool {
+        matches!(self, Self::Server { code: Some(code), .. } if code == sqlstate)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(_: Error) -> Self {
+        Self::Interrupted
+    }
+}
+
+/// # Safety
+/// `text` is NULL or a C string.
+unsafe fn owned(text: *const c_char) -> Option<String> {
+    // SAFETY: by this function's contract.
+    (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned())
+}
+
+fn c_string(text: &str) -> Result<CString> {
+    let refuse = |_| Failure::Server { code: Some("22021".into()), message: "a name holds a NUL character".into() };
+    CString::new(text).map_err(refuse)
+}
+
+/// The settings that a connection string gives, or `None` if it is malformed. libpq's own complaint would quote it.
+pub fn parse(url: &str) -> Option<Vec<(String, String)>> {
+    let url = CString::new(url).ok()?;
+    // SAFETY: the array that libpq returns ends at a NULL keyword, and is freed once, after its last use.
+    unsafe {
+        let options = NonNull::new(PQconninfoParse(url.as_ptr(), null_mut()))?.as_ptr();
+        let all = (0..).map(|i| &*options.add(i)).take_while(|option| !option.keyword.is_null());
+        let given = all.filter_map(|option| Some((owned(option.keyword)?, owned(option.val)?))).collect();
+        PQconninfoFree(options);
+        Some(given)
+    }
+}
+
+pub struct Connection {
+    raw: NonNull<PGconn>,
+    stop: Signal,
+}
+
+// SAFETY: libpq lets any one thread use a connection at a time, which `&mut self` ensures.
+unsafe impl Send for Connection {}
+
+impl Connection {
+    /// Of two settings with one name, the later counts.
+    pub fn open(settings: &[(String, String)], stop: &Signal) -> Result<Self> {
+        unsafe extern "C" fn ignore_notice(_: *mut c_void, _: *const c_char) {}
+        let keys = settings.iter().map(|(key, _)| c_string(key)).collect::<Result<Vec<_>>>()?;
+        let values = settings.iter().map(|(_, value)| c_string(value)).collect::<Result<Vec<_>>>()?;
+        let pointers = |all: &[CString]| all.iter().map(|text| text.as_ptr()).chain([null()]).collect::<Vec<_>>();
+        // SAFETY: both arrays end in NULL and outlive the call; `Drop` frees the connection, failed or not.
+        unsafe {
+            let raw = PQconnectdbParams(pointers(&keys).as_ptr(), pointers(&values).as_ptr(), 0);
+            let this = Self { raw: NonNull::new(raw).expect("out of memory"), stop: stop.clone() };
+            PQsetNoticeProcessor(raw, Some(ignore_notice), null_mut());
+            this.expect(PQstatus(raw) == ConnStatusType::CONNECTION_OK)?;
+            Ok(this)
+        }
+    }
+
+    fn expect(&self, ok: bool) -> Result<()> {
+        // SAFETY: the connection is valid, and its message is a C string.
+        let message = || unsafe { owned(PQerrorMessage(self.raw.as_ptr())) }.unwrap_or_default();
+        if ok { Ok(()) } else { Err(Failure::Server { code: None, message: message() }) }
+    }
+
+    /// Runs statements, and returns the rows of the last. A `COPY` returns as soon as it has begun.
+    pub fn query(&mut self, sql: &str) -> Result<Rows> {
+        // SAFETY: the connection and the string are valid.
+        self.expect(unsafe { PQsendQuery(self.raw.as_ptr(), c_string(sql)?.as_ptr()) } == 1)?;
+        self.results()
+    }
+
+    /// Runs a statement whose parameters are all binary values of one type.
+    pub fn query_binary(&mut self, sql: &str, type_oid: u32, values: &[&[u8]]) -> Result<Rows> {
+        let (sql, count) = (c_string(sql)?, values.len());
+        let pointers: Vec<_> = values.iter().map(|value| value.as_ptr().cast()).collect();
+        let lengths: Vec<_> = values.iter().map(|value| value.len() as c_int).collect();
+        let (types, formats) = (vec![type_oid; count], vec![1; count]);
+        let (types, pointers, lengths, formats) =
+            (types.as_ptr(), pointers.as_ptr(), lengths.as_ptr(), formats.as_ptr());
+        // SAFETY: each array has `count` elements, and all outlive the call.
+        let sent = unsafe {
+            PQsendQueryParams(self.raw.as_ptr(), sql.as_ptr(), count as c_int, types, pointers, lengths, formats, 0)
+        };
+        self.expect(sent == 1)?;
+        self.results()
+    }
+
+    fn results(&mut self) -> Result<Rows> {
+        use ExecStatusType::*;
+        let mut last = Ok(Rows(null_mut()));
+        loop {
+            // SAFETY: the connection is valid, `Rows` frees each result, and libpq takes NULL for a result.
+            unsafe {
+                while PQisBusy(self.raw.as_ptr()) == 1 {
+                    self.stop.check()?;
+                    wait_readable(self.socket(), Signal::TICK);
+                    self.receive()?;
+                }
+                let rows = Rows(PQgetResult(self.raw.as_ptr()));
+                match PQresultStatus(rows.0) {
+                    _ if rows.0.is_null() => return last,
+                    PGRES_COPY_OUT | PGRES_COPY_BOTH | PGRES_COPY_IN => return Ok(rows),
+                    _ if last.is_err() => {}
+                    PGRES_COMMAND_OK | PGRES_TUPLES_OK | PGRES_EMPTY_QUERY => last = Ok(rows),
+                    _ => {
+                        // Not the detail or the context, which may quote a row.
+                        let field = |code: u8| owned(PQresultErrorField(rows.0, code.into()));
+                        let message = field(b'M').or_else(|| owned(PQresultErrorMessage(rows.0))).unwrap_or_default();
+                        last = Err(Failure::Server { code: field(b'C'), message });
+                    }
+                }
+            }
+        }
+    }
+
+    fn receive(&mut self) -> Result<()> {
+        // SAFETY: the connection is valid.
+        self.expect(unsafe { PQconsumeInput(self.raw.as_ptr()) } == 1)
+    }
+
+    pub fn socket(&self) -> c_int {
+        // SAFETY: the connection is valid.
+        unsafe { PQsocket(self.raw.as_ptr()) }
+    }
+
+    /// The next message of a `COPY`, without waiting.
+    pub fn copy_data(&mut self) -> Result<CopyData> {
+        for refill in [false, true] {
+            if refill {
+                self.receive()?;
+            }
+            let mut data = null_mut();
+            // SAFETY: the connection is valid; on success libpq hands over `len` bytes at `data`.
+            match unsafe { PQgetCopyData(self.raw.as_ptr(), &mut data, 1) } {
+                0 => {}
+                -1 => return self.results().map(|_| CopyData::End),
+                len => return self.expect(len > 0).map(|()| CopyData::Message(Message(data, len as usize))),
+            }
+        }
+        Ok(CopyData::Pending)
+    }
+
+    pub fn put_copy_data(&mut self, data: &[u8]) -> Result<()> {
+        let raw = self.raw.as_ptr();
+        // SAFETY: the connection and the bytes are valid.
+        self.expect(unsafe { PQputCopyData(raw, data.as_ptr().cast(), data.len() as c_int) == 1 && PQflush(raw) >= 0 })
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        // SAFETY: this is the connection's last use.
+        unsafe { PQfinish(self.raw.as_ptr()) }
+    }
+}
+
+/// Any failure is left for the next read to report.
+pub fn wait_readable(socket: c_int, at_most: Duration) {
+    if socket >= 0 {
+        // SAFETY: the descriptor is only polled, which is harmless even if its connection has just closed it.
+        let socket = unsafe { BorrowedFd::borrow_raw(socket) };
+        _ = rustix::event::poll(&mut [PollFd::new(&socket, PollFlags::IN)], Timespec::try_from(at_most).ok().as_ref());
+    }
+}
+
+pub struct Rows(*mut PGresult);
+
+impl Rows {
+    pub fn len(&self) -> usize {
+        // SAFETY: the result is valid or NULL.
+        unsafe { PQntuples(self.0) as usize }
+    }
+
+    /// Empty for NULL, and beyond the result.
+    pub fn text(&self, row: usize, column: usize) -> &str {
+        // SAFETY: libpq checks the indexes, and returns NULL or a C string that lives as long as the result.
+        unsafe {
+            let text = PQgetvalue(self.0, row as c_int, column as c_int);
+            if text.is_null() { "" } else { CStr::from_ptr(text).to_str().unwrap_or_default() }
+        }
+    }
+}
+
+impl Drop for Rows {
+    fn drop(&mut self) {
+        // SAFETY: this is the result's last use.
+        unsafe { PQclear(self.0) }
+    }
+}
+
+pub enum CopyData {
+    Message(Message),
+    Pending,
+    End,
+}
+
+pub struct Message(*mut c_char, usize);
+
+impl Deref for Message {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        // SAFETY: the message owns that many bytes.
+        unsafe { std::slice::from_raw_parts(self.0.cast(), self.1) }
+    }
+}
+
+impl Drop for Message {
+    fn drop(&mut self) {
+        // SAFETY: libpq allocated the bytes, and this is their last use.
+        unsafe { PQfreemem(self.0.cast()) }
+    }
+}

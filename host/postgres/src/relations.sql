@@ -1,0 +1,49 @@
+-- The tables $roots and their leaf partitions, as the publication $publication carries them.
+SELECT
+    c.oid::int8,
+    roots.oid::int8 AS root,
+    json_build_object('schema', n.nspname, 'name', c.relname) AS name,
+    c.relkind AS kind,
+    c.relpersistence = 'p' AS logged,
+    c.relfilenode::int8 AS file,
+    c.relreplident AS replica_identity,
+    c.reltoastrelid <> 0 AS has_toast,
+    greatest(c.reltuples, 0)::int8 AS estimated_rows,
+    pg_has_role(c.relowner, 'USAGE') AS owned,
+    has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT') AS readable,
+    row_security_active(c.oid) AS row_security,
+    ARRAY(
+        SELECT json_build_object(
+            'number', attnum, 'name', attname, 'type_oid', atttypid::int8, 'modifier', atttypmod,
+            'dimensions', attndims, 'generated', attgenerated)
+        FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+    ) AS columns,
+    (
+        SELECT coalesce(md5(string_agg(xmin::text, ',' ORDER BY attnum)), '')
+        FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0
+    ) AS columns_version,
+    ARRAY(
+        SELECT a.attname
+        FROM pg_index i, unnest(i.indkey) WITH ORDINALITY AS k (attnum, place), pg_attribute a
+        WHERE i.indrelid = c.oid AND i.indimmediate AND i.indisvalid AND k.place <= i.indnkeyatts
+            AND CASE c.relreplident WHEN 'i' THEN i.indisreplident ELSE i.indisprimary END
+            AND a.attrelid = c.oid AND a.attnum = k.attnum
+        ORDER BY k.place
+    ) AS key,
+    ARRAY(
+        SELECT r.oid::int8 FROM pg_publication p JOIN pg_publication_rel r ON r.prpubid = p.oid
+        WHERE p.pubname = $publication AND r.prrelid IN (c.oid, roots.oid) ORDER BY 1
+    ) AS listings
+FROM unnest($roots::oid[]) AS roots (oid)
+CROSS JOIN LATERAL (
+    WITH RECURSIVE tree (oid) AS (
+        SELECT roots.oid
+        UNION ALL
+        SELECT inhrelid FROM tree JOIN pg_inherits ON inhparent = tree.oid
+        JOIN pg_class child ON child.oid = inhrelid AND child.relispartition
+    )
+    SELECT oid FROM tree
+) AS tree
+JOIN pg_class c ON c.oid = tree.oid AND (c.oid = roots.oid OR c.relkind <> 'p')
+JOIN pg_namespace n ON n.oid = c.relnamespace
+ORDER BY c.oid

@@ -1,0 +1,128 @@
+//! Turns one table's rows, from a copy or from the log, into batches.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use tailrace_core::{CellsBuilder, Changes, ChangesBuilder, Error, Op, Result, Scalar, Stamp, Table, fatal};
+
+use crate::codec::{Codec, Unfit};
+use crate::pgoutput::Datum;
+use crate::session::Session;
+use crate::shape::Shape;
+
+/// A batch is sent once it holds this much: small enough to stay in the cache on its way through a stage.
+pub const BATCH_BYTES: usize = 2 << 20;
+
+/// What a row is reckoned to cost beyond its bytes on the wire.
+pub fn weight(message: &[u8], columns: usize) -> usize {
+    message.len() + size_of::<Stamp>() + 8 * columns
+}
+
+pub struct Rows {
+    table: Arc<Table>,
+    codecs: Vec<Codec>,
+    /// Holds foreign values as bytes.
+    builder: ChangesBuilder,
+}
+
+impl Rows {
+    pub fn new(shape: &Shape, copy: u64, codec: impl Fn(Codec) -> Codec) -> Self {
+        let table = shape.table(copy);
+        let codecs: Vec<_> = shape.columns.iter().map(|column| codec(column.codec)).collect();
+        let mut raw = Table::clone(&table);
+        for (column, _) in raw.columns.iter_mut().zip(&codecs).filter(|(_, codec)| matches!(codec, Codec::Foreign(_))) {
+            column.ty = Scalar::Bytes.into();
+        }
+        Self { table, codecs, builder: ChangesBuilder::new(Arc::new(raw)) }
+    }
+
+    pub fn table(&self) -> &Arc<Table> {
+        &self.table
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.builder.is_empty()
+    }
+
+    #[inline]
+    pub fn push(&mut self, op: Op, stamp: Stamp, datums: &[Datum]) -> Result<()> {
+        match push(&mut self.builder, &self.codecs, datums) {
+            Ok(()) => self.builder.end_row(op, stamp),
+            Err((column, unfit)) => return Err(self.refuse(datums, column, unfit)),
+        }
+        Ok(())
+    }
+
+    pub fn push_truncate(&mut self, stamp: Stamp) {
+        self.builder.push_truncate(stamp);
+    }
+
+    #[cold]
+    fn refuse(&self, datums: &[Datum], column: usize, unfit: Unfit) -> Error {
+        let (table, key) = (&self.table, self.table.identity.group());
+        let shown = datums
+            .iter()
+            .enumerate()
+            .map(|(i, &datum)| if key.contains(&i) && i != column { datum } else { Datum::Absent });
+        let mut only_key = ChangesBuilder::new(self.builder.table.clone());
+        let pushed = push(&mut only_key, &self.codecs, &shown.collect::<Vec<_>>());
+        only_key.end_row(Op::Read, Stamp::default());
+        let row = pushed.ok().and_then(|()| only_key.finish().ok()).map(|row| row.describe(0));
+        let (row, column) = (row.unwrap_or(format!("a row of {}", table.name)), &table.columns[column]);
+        fatal!(
+            "column {} in {row} holds {unfit}, which {} cannot carry; to carry the column as text, put \
+             types = {{ {:?} = \"text\" }} under [tables.{:?}]",
+            column.name,
+            column.ty,
+            column.name,
+            table.name.to_string()
+        )
+    }
+
+    pub fn finish(&mut self, session: &mut Session) -> Result<Changes> {
+        let mut changes = self.builder.finish()?;
+        for ((cells, codec), column) in changes.columns.iter_mut().zip(&self.codecs).zip(&self.table.columns) {
+            if let Codec::Foreign(type_oid) = *codec {
+                let values: Vec<_> = cells.values.as_binary::<i32>().iter().collect();
+                let printed = print(session, type_oid, &values);
+                cells.values = printed
+                    .map_err(|error| error.within(format_args!("column {} of {}", column.name, self.table.name)))?;
+            }
+        }
+        Ok(Changes { table: self.table.clone(), ..changes })
+    }
+}
+
+#[inline]
+fn push(builder: &mut ChangesBuilder, codecs: &[Codec], datums: &[Datum]) -> Result<(), (usize, Unfit)> {
+    for (column, ((cells, codec), datum)) in builder.columns.iter_mut().zip(codecs).zip(datums).enumerate() {
+        match datum {
+            Datum::Value(bytes) => codec.decode(bytes, cells).map_err(|unfit| (column, unfit))?,
+            Datum::Null => cells.push_null_cell(),
+            Datum::Absent => cells.push_absent_cell(),
+        }
+    }
+    Ok(())
+}
+
+/// Has the server print binary values. That is exact for any type, an extension's too, and keeps the log binary.
+fn print(session: &mut Session, type_oid: u32, values: &[Option<&[u8]>]) -> Result<arrow_array::ArrayRef> {
+    let mut texts = CellsBuilder::new(Scalar::Text.into());
+    for chunk in values.chunks(4096) {
+        let present: Vec<_> = chunk.iter().copied().flatten().collect();
+        if present.is_empty() {
+            chunk.iter().for_each(|_| texts.push_null());
+            continue;
+        }
+        let parameters: Vec<_> = (1..=present.len()).map(|n| format!("(${n})")).collect();
+        let printed = session.0.query_binary(&format!("VALUES {}", parameters.join(",")), type_oid, &present)?;
+        let mut printed = (0..printed.len()).map(|row| printed.text(row, 0));
+        for value in chunk {
+            match value.and_then(|_| printed.next()) {
+                Some(text) => texts.push_bytes(text.as_bytes()),
+                None => texts.push_null(),
+            }
+        }
+    }
+    Ok(texts.finish()?.values)
+}

@@ -1,0 +1,131 @@
+//! The replication connection.
+//!
+//! Status goes out from a thread of its own. The reader may be blocked by a slow sink for any length of time, and the
+//! server's request for a reply would then sit behind unread data until `wal_sender_timeout` cut the connection.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use tailrace_core::{Feed, Result, TableName, calendar, fatal, transient};
+
+use crate::Config;
+use crate::codec::EPOCH_MICROS;
+use crate::libpq::{self, Connection, CopyData, Failure};
+use crate::pgoutput::Cursor;
+use crate::session::{Session, literal};
+
+const STATUS_INTERVAL: Duration = Duration::from_millis(250);
+const OBJECT_IN_USE: &str = "55006";
+
+pub enum Frame<'a> {
+    Data {
+        sent_at: i64,
+        message: &'a [u8],
+    },
+    /// Every commit before `end` has been sent.
+    Keepalive {
+        end: u64,
+        wants_reply: bool,
+    },
+}
+
+impl<'a> Frame<'a> {
+    pub fn parse(bytes: &'a [u8]) -> Option<Self> {
+        let mut cursor = Cursor(bytes);
+        match cursor.u8()? {
+            b'w' => {
+                Some(Self::Data { sent_at: cursor.take(16).and_then(|_positions| cursor.time())?, message: cursor.0 })
+            }
+            b'k' => Some(Self::Keepalive { end: cursor.u64()?, wants_reply: cursor.take(9)?[8] == 1 }),
+            _ => None,
+        }
+    }
+}
+
+pub struct Stream {
+    connection: Arc<Mutex<Connection>>,
+    /// Dropping the sender has the thread send a last status and end.
+    reporter: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
+}
+
+impl Stream {
+    /// Streams the commits from `from` on. `stored` is a position that the sink is known to have.
+    pub fn start(config: &Config, from: u64, stored: u64, feed: &Feed) -> Result<Self> {
+        let mut connection = Session::for_replication(&config.url, feed.stop())?.0;
+        let command = format!(
+            "START_REPLICATION SLOT {} LOGICAL {:X}/{:X} (proto_version '1', binary 'true', publication_names {})",
+            TableName::quote(&config.slot),
+            from >> 32,
+            from as u32,
+            literal(&TableName::quote(&config.publication))
+        );
+        // Waiting here, and not by restarting the stage, keeps two processes from fencing each other by turns.
+        for attempt in 1.. {
+            match connection.query(&command) {
+                Ok(_) => break,
+                Err(failure) if !failure.is(OBJECT_IN_USE) => return Err(failure.into()),
+                Err(failure) if attempt % 300 == 20 => {
+                    log::warn!("{}; waiting for it", tailrace_core::Error::from(failure))
+                }
+                Err(_) => feed.stop().sleep(Duration::from_millis(100))?,
+            }
+        }
+        let connection = Arc::new(Mutex::new(connection));
+        let (closing, closed) = mpsc::channel();
+        let (shared, durable) = (connection.clone(), feed.durable());
+        let thread = std::thread::spawn(move || report(&shared, &durable, stored, &closed));
+        Ok(Self { connection, reporter: Some((closing, thread)) })
+    }
+
+    /// The next frame, if one has arrived.
+    #[inline]
+    pub fn poll(&self) -> Result<Option<libpq::Message>> {
+        match self.connection.lock().unwrap().copy_data() {
+            Ok(CopyData::Message(message)) => Ok(Some(message)),
+            Ok(CopyData::Pending) => Ok(None),
+            Ok(CopyData::End) => Err(transient!("Postgres ended the replication stream")),
+            // A dropped publication, or a slot that was invalidated: the next start finds it and copies again.
+            Err(Failure::Server { code: Some(code), message }) if code == "42704" || code == "55000" => {
+                Err(transient!("Postgres: {message}"))
+            }
+            Err(failure) => Err(failure.into()),
+        }
+    }
+
+    pub fn wait(&self, at_most: Duration) {
+        let socket = self.connection.lock().unwrap().socket();
+        libpq::wait_readable(socket, at_most);
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        if let Some((closing, thread)) = self.reporter.take() {
+            drop(closing);
+            _ = thread.join();
+        }
+    }
+}
+
+/// Postgres skips to whatever was confirmed, so this never confirms more than the sink has committed.
+fn report(connection: &Mutex<Connection>, durable: &AtomicU64, stored: u64, closed: &mpsc::Receiver<()>) {
+    loop {
+        let is_last = closed.recv_timeout(STATUS_INTERVAL) != Err(RecvTimeoutError::Timeout);
+        let position = durable.load(Ordering::Acquire).max(stored).to_be_bytes();
+        let now = (calendar::now() - EPOCH_MICROS).to_be_bytes();
+        let status = [&b"r"[..], &position, &position, &position, &now, &[0]].concat();
+        // The reader meets any failure too, and reports it.
+        if connection.lock().unwrap().put_copy_data(&status).is_err() || is_last {
+            return;
+        }
+    }
+}
+
+pub fn malformed() -> tailrace_core::Error {
+    fatal!(
+        "Postgres sent a replication message that Tailrace does not understand; check that the source is Postgres 14 or later"
+    )
+}

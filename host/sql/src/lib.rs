@@ -1,0 +1,11 @@
+//! The one apply algorithm of all SQL targets: coalesce, stage in bulk, apply set-wise, commit with the checkpoint.
+
+mod apply;
+mod coalesce;
+mod landing;
+mod ledger;
+mod sink;
+mod target;
+
+pub use sink::{Options, SqlSink};
+pub use target::{Client, Dialect, Field, Lifetime};
