@@ -1,0 +1,72 @@
+//! Reads literals. The forms are fewer than Postgres's, and mean the same.
+
+use tailrace_plugin::{Number, Scalar};
+
+use crate::operand::{fits, uuid_order};
+use crate::term::Term;
+use crate::{numeric, temporal};
+
+/// An unquoted number has the first of `integer`, `bigint` and `numeric` that holds it.
+pub fn number(text: &str) -> Result<Term, String> {
+    let term = [Scalar::Int32, Scalar::Int64, Scalar::Numeric].into_iter().find_map(|scalar| read(text, scalar));
+    term.ok_or_else(|| format!("`{text}` is not a number with an exponent of at most {}", Number::MAX_EXPONENT))
+}
+
+pub fn quoted(text: &str, scalar: Scalar) -> Result<Term, String> {
+    read(text, scalar).ok_or_else(|| format!("cannot read '{text}' as {scalar}; write it like {}", example(scalar)))
+}
+
+fn read(written: &str, scalar: Scalar) -> Option<Term> {
+    let text = &written.trim_ascii().to_ascii_lowercase();
+    let ordinal = match scalar {
+        Scalar::Text | Scalar::Json => return Some(Term::string(written, scalar)),
+        Scalar::Bytes => return Some(Term::string(bytes(written)?, scalar)),
+        Scalar::Decimal(_) | Scalar::Numeric => return Some(Term::string(plain_digits(text)?, Scalar::Numeric)),
+        Scalar::Boolean => match text.as_str() {
+            "true" | "t" | "yes" | "y" | "on" | "1" => 1,
+            "false" | "f" | "no" | "n" | "off" | "0" => 0,
+            _ => return None,
+        },
+        Scalar::Int16 | Scalar::Int32 | Scalar::Int64 => text.parse().ok().filter(|&n| fits(n, scalar))?.into(),
+        Scalar::Float32 | Scalar::Float64 => numeric::parse_float(plain_digits(text)?.as_bytes(), scalar)?,
+        Scalar::Date | Scalar::Timestamp | Scalar::TimestampTz => temporal::instant(text, scalar)?,
+        Scalar::Time => temporal::time(text)?,
+        Scalar::Interval => temporal::interval(text)?,
+        Scalar::Uuid => uuid_order(hex(&text.replace('-', ""))?.try_into().ok()?),
+    };
+    Some(Term::constant(ordinal, scalar))
+}
+
+fn plain_digits(text: &str) -> Option<String> {
+    Some(match text {
+        "nan" => "NaN".into(),
+        "infinity" | "+infinity" | "inf" | "+inf" => "Infinity".into(),
+        "-infinity" | "-inf" => "-Infinity".into(),
+        _ => Number::parse(text)?.to_string(),
+    })
+}
+
+fn bytes(text: &str) -> Option<Vec<u8>> {
+    if text.contains('\\') { hex(text.strip_prefix("\\x")?) } else { Some(text.into()) }
+}
+
+fn hex(text: &str) -> Option<Vec<u8>> {
+    let (pairs, []) = text.as_bytes().as_chunks() else { return None };
+    let digit = |byte: u8| char::from(byte).to_digit(16);
+    pairs.iter().map(|&[high, low]| Some((digit(high)? * 16 + digit(low)?) as u8)).collect()
+}
+
+fn example(scalar: Scalar) -> &'static str {
+    match scalar {
+        Scalar::Boolean => "TRUE",
+        Scalar::Int16 | Scalar::Int32 | Scalar::Int64 => "42, with no quotes",
+        Scalar::Bytes => r"'\x00ff'",
+        Scalar::Date => "'2020-01-31'",
+        Scalar::Time => "'23:59:59.999999'",
+        Scalar::Timestamp => "'2020-01-31 23:59:59.999999', with no zone",
+        Scalar::TimestampTz => "'2020-01-31 23:59:59.999999+01:00'",
+        Scalar::Interval => "'1 year 2 months 3 days 04:05:06'",
+        Scalar::Uuid => "'123e4567-e89b-12d3-a456-426614174000'",
+        _ => "1.5 or 'NaN'",
+    }
+}

@@ -1,0 +1,119 @@
+//! Building a column, by collecting `Option`s into [`Cells`].
+
+use std::borrow::Cow;
+
+use crate::Cells;
+use crate::wit::{self, Values};
+
+/// Gathers the validity bits of values as they pass.
+#[derive(Default)]
+struct Validity {
+    bits: Vec<u8>,
+    length: usize,
+    has_null: bool,
+}
+
+impl Validity {
+    /// Gives what fills the value's slot.
+    fn note<T: Default>(&mut self, value: Option<T>) -> T {
+        if self.length.is_multiple_of(8) {
+            self.bits.push(0);
+        }
+        self.bits[self.length / 8] |= u8::from(value.is_some()) << (self.length % 8);
+        self.length += 1;
+        self.has_null |= value.is_none();
+        value.unwrap_or_default()
+    }
+
+    fn finish(self) -> wit::Validity {
+        self.has_null.then_some(self.bits)
+    }
+}
+
+macro_rules! collect {
+    ($($value:ty => |$slots:ident| $values:expr;)*) => {$(
+        impl<'a> FromIterator<Option<$value>> for Cells {
+            fn from_iter<I: IntoIterator<Item = Option<$value>>>(cells: I) -> Self {
+                let mut validity = Validity::default();
+                let $slots = cells.into_iter().map(|cell| validity.note(cell));
+                Self(wit::Cells { values: $values, valid: validity.finish(), lists: None })
+            }
+        }
+    )*};
+}
+
+collect! {
+    bool => |slots| Values::Booleans(slots.map(u8::from).collect());
+    i16 => |slots| Values::Int16s(slots.collect());
+    i32 => |slots| Values::Int32s(slots.collect());
+    i64 => |slots| Values::Int64s(slots.collect());
+    f32 => |slots| Values::Float32s(slots.collect());
+    f64 => |slots| Values::Float64s(slots.collect());
+    i128 => |slots| Values::Fixed(slots.map(i128::to_le_bytes).collect::<Vec<_>>().into_flattened());
+    [u8; 16] => |slots| Values::Fixed(slots.collect::<Vec<_>>().into_flattened());
+    &'a str => |slots| strings(slots, |text| text.as_bytes());
+    Cow<'a, str> => |slots| strings(slots, |text| text.as_bytes());
+    String => |slots| strings(slots, String::as_bytes);
+    &'a [u8] => |slots| strings(slots, |bytes| bytes);
+    Vec<u8> => |slots| strings(slots, Vec::as_slice);
+}
+
+fn strings<T>(slots: impl Iterator<Item = T>, bytes: impl Fn(&T) -> &[u8]) -> Values {
+    let mut data = Vec::new();
+    let ends = slots.map(|slot| {
+        data.extend_from_slice(bytes(&slot));
+        data.len() as u32
+    });
+    Values::Strings(wit::Strings { offsets: [0].into_iter().chain(ends).collect(), data })
+}
+
+impl Cells {
+    /// Makes a list column, by grouping these values into cells of the given lengths. `None` is a NULL cell.
+    pub fn into_lists(mut self, lengths: impl IntoIterator<Item = Option<usize>>) -> Self {
+        let mut validity = Validity::default();
+        let mut end = 0;
+        let ends = lengths.into_iter().map(|length| {
+            end += validity.note(length) as u32;
+            end
+        });
+        self.0.lists = Some(wit::Lists { offsets: [0].into_iter().chain(ends).collect(), valid: validity.finish() });
+        self
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn validity_is_least_significant_bit_first_and_absent_without_nulls() {
+        let cells: Cells = (0..10).map(|n: i64| (n != 1 && n != 8).then_some(n)).collect();
+        assert_eq!(cells.0.valid, Some(vec![0b1111_1101, 0b10]));
+        assert_eq!(Cells::from_iter([Some(1i64)]).0.valid, None);
+    }
+
+    #[test]
+    fn each_view_reads_what_was_collected() {
+        macro_rules! check {
+            ($($view:ident: $value:expr),*) => {$(
+                let values = [None, Some($value), None, Some($value)];
+                assert!(Cells::from_iter(values).$view().unwrap().eq(values), stringify!($view));
+            )*};
+        }
+        check!(booleans: true, int16s: -1i16, int32s: -1i32, int64s: -1i64, float32s: 0.5f32, float64s: 0.5f64);
+        check!(decimals: -150i128, fixed: [7u8; 16], texts: "né", bytes: &[0xffu8, 0][..]);
+    }
+
+    #[test]
+    fn the_wrong_view_is_a_failure() {
+        let cells = Cells::from_iter([Some(vec![0xff])]);
+        assert!(cells.int64s().is_err() && cells.texts().is_err() && cells.lists().is_err());
+    }
+
+    #[test]
+    fn a_null_list_differs_from_a_null_element() {
+        let cells = Cells::from_iter([None, Some(2i32)]).into_lists([Some(2), None, Some(0)]);
+        assert!(cells.lists().unwrap().eq([Some(0..2), None, Some(2..2)]));
+        assert_eq!([0, 1, 2].map(|row| cells.is_null(row)), [false, true, false]);
+    }
+}

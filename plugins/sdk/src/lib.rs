@@ -1,0 +1,105 @@
+//! Write a Tailrace transform: implement [`Transform`] and name the type in [`export!`].
+//!
+//! ```
+//! use tailrace_plugin::{Batch, Failure, Output, Plan, Rows, Scalar, Schema, Table, Transform};
+//!
+//! #[derive(serde::Deserialize)]
+//! struct Config {
+//!     column: String,
+//! }
+//!
+//! struct Length(Plan);
+//!
+//! impl Transform for Length {
+//!     type Config = Config;
+//!
+//!     fn prepare(config: Config, input: &Schema, _discovered: Option<&str>) -> Result<Self, String> {
+//!         let table = Table::like(input).compute("length", Scalar::Int64);
+//!         Ok(Self(Plan::new([table]).reading([input.require(&config.column)?])))
+//!     }
+//!
+//!     fn plan(&self) -> Plan {
+//!         self.0.clone()
+//!     }
+//!
+//!     fn apply(&mut self, batch: &Batch) -> Result<Output, Failure> {
+//!         let lengths = batch.column(0)?.texts()?.map(|text| Some(text?.chars().count() as i64));
+//!         Ok(Rows::all().with(lengths.collect()).into())
+//!     }
+//! }
+//!
+//! tailrace_plugin::export!(Length);
+//!
+//! // A transform also runs natively, for tests.
+//! let schema = Schema::new("public", "notes").column("body", Scalar::Text);
+//! let mut length: Length = tailrace_plugin::prepare(r#"{"column": "body"}"#, &schema, None).unwrap();
+//! let output = length.apply(&Batch::new(2, vec![[Some("né"), None].into_iter().collect()])).unwrap();
+//! assert!(output.tables[0].computed[0].int64s().unwrap().eq([Some(2), None]));
+//! ```
+
+mod batch;
+mod cells;
+mod collect;
+mod component;
+pub mod log;
+mod number;
+mod plan;
+mod schema;
+
+pub use batch::{Batch, Output, Rows};
+pub use cells::Cells;
+pub use number::Number;
+pub use wit::{
+    Column, ColumnType, Content, DecimalSize, Failure, FanOut, OutputColumn, OutputTable as Table, Plan, Revision,
+    Scalar, Schema,
+};
+
+use component::bindings::tailrace::plugin::types as wit;
+
+/// A transform of one table in one shape.
+///
+/// It is a pure function of rows: the same row and config must always give the same output. The host works out
+/// what inserts, updates and deletes mean for each output table.
+pub trait Transform: Sized + 'static {
+    /// The `config` table of the pipeline file.
+    type Config: serde::de::DeserializeOwned;
+
+    /// Checks the config against the table. `discovered` comes from the last [`Revision`], if there was one.
+    fn prepare(config: Self::Config, input: &Schema, discovered: Option<&str>) -> Result<Self, String>;
+
+    /// The columns that [`apply`](Self::apply) reads, and the tables that come out.
+    fn plan(&self) -> Plan;
+
+    /// Gives the rows of each table of the plan. A plan that only keeps, drops and renames columns needs none.
+    fn apply(&mut self, _batch: &Batch) -> Result<Output, Failure> {
+        Ok(self.plan().tables.iter().map(|_| Rows::all()).collect())
+    }
+}
+
+/// Prepares a transform from a config in JSON, as the host does.
+pub fn prepare<T: Transform>(config: &str, input: &Schema, discovered: Option<&str>) -> Result<T, String> {
+    let config = serde_json::from_str(config).map_err(|error| {
+        // The position is in JSON that the user never wrote.
+        let position = format!(" at line {} column {}", error.line(), error.column());
+        format!("invalid config: {}", error.to_string().trim_end_matches(&position))
+    })?;
+    T::prepare(config, input, discovered)
+}
+
+/// Makes a [`Transform`] the plugin that this crate builds.
+#[macro_export]
+macro_rules! export {
+    ($transform:ty) => {
+        #[cfg(target_arch = "wasm32")]
+        const _: () = {
+            type Exported = $crate::__private::Component<$transform>;
+    $crate::__private::export_world!(Exported with_types_in $crate::__private);
+        };
+    };
+}
+
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::component::Component;
+    pub use crate::component::bindings::{export_world, exports};
+}
