@@ -96,8 +96,9 @@ fn assert_envelopes(source: &Database, pipeline: &Pipeline, schemas: impl FnOnce
 
     let Schema::Record(envelope) = schemas.unframe(messages[1].payload().unwrap()).0 else { panic!("not a record") };
     let fields: Vec<_> = envelope.fields.iter().map(|field| field.name.as_str()).collect();
-    assert_eq!(fields, ["before", "after", "source", "transaction", "op", "ts_ms", "ts_us", "ts_ns", "tailrace"]);
-    assert_eq!(envelope.name.fullname(None), format!("{}.public.items.Envelope", source.name));
+    assert_eq!(fields, ["tailrace", "before", "after", "source", "transaction", "op", "ts_ms", "ts_us", "ts_ns"]);
+    let name = envelope.name.fullname(None);
+    assert!(name.starts_with(&format!("{}.public.items.", source.name)) && name.ends_with(".Envelope"), "{name}");
 
     let (inserted, updated) = (&values[1]["source"], &values[2]["source"]);
     let origin = ["connector", "name", "db", "schema", "table"].map(|field| inserted[field].as_str().unwrap());

@@ -26,7 +26,7 @@ pub use pattern::{Patterns, nearest};
 pub use plugin::{
     Content, FanOut, Output, OutputColumn, OutputRows, OutputTable, Plan, Plugin, Rejection, Transformer,
 };
-pub use stage::{Commit, LocalRequests, Pace, Requests, Sink, Source, Spoiled};
+pub use stage::{Claim, Commit, LocalRequests, Pace, Requests, Sink, Source, Spoiled};
 pub use state::State;
 pub use table::{Column, Identity, Origin, Table, TableName};
 pub use types::{Scalar, Type};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{BoundaryKind, Event, Feed, Origin, Result, State};
+use crate::{BoundaryKind, Error, Event, Feed, Origin, Result, State, calendar, fatal};
 
 pub trait Source: Send {
     /// Sends, in commit order, exactly the events that follow the boundary at which `state` was committed.
@@ -18,7 +18,7 @@ pub trait Source: Send {
 pub trait Sink {
     /// Fences off every earlier writer of this stage, and then returns the state of the last commit. That also settles
     /// a commit whose reply was lost.
-    fn open(&mut self) -> Result<State>;
+    fn open(&mut self, claim: Claim) -> Result<State>;
 
     fn pace(&self) -> Pace;
 
@@ -31,6 +31,29 @@ pub trait Sink {
 
     /// Called often while there is nothing to write. `quiet` is the time since the last write or commit.
     fn rest(&mut self, quiet: Duration) -> Result<()>;
+}
+
+/// One process's claim to be the only writer of a stage.
+#[derive(Clone, Copy, Debug)]
+pub struct Claim {
+    pub writer: i64,
+    /// This process was the writer before its stage restarted.
+    pub is_renewal: bool,
+}
+
+impl Claim {
+    pub fn fresh() -> Self {
+        Self { writer: calendar::now(), is_renewal: false }
+    }
+
+    /// A renewal gives way to a successor. If it fenced in return, two processes would take turns for ever.
+    pub fn check_against(self, current_writer: i64) -> Result<()> {
+        if self.is_renewal && current_writer != self.writer { Err(Self::lost()) } else { Ok(()) }
+    }
+
+    pub fn lost() -> Error {
+        fatal!("another process has taken over this pipeline; run only one of each stage")
+    }
 }
 
 /// When a sink likes to commit.

@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use tailrace_core::{
-    Boundary, BoundaryKind, Commit, Event, Inbox, Next, Patterns, Received, Requests, Result, Signal, Sink, Source,
-    Spoiled, TableName, feed,
+    Boundary, BoundaryKind, Claim, Commit, Event, Inbox, Next, Patterns, Received, Requests, Result, Signal, Sink,
+    Source, Spoiled, TableName, feed,
 };
 
 use crate::Transform;
@@ -50,10 +50,10 @@ pub struct Stage<'a> {
 impl Stage<'_> {
     /// Runs until the source ends, `stop` is raised, or an error comes that no retry can cure.
     pub fn run(&self, stop: &Signal) -> Result<Outcome> {
-        let mut pause = FIRST_PAUSE;
+        let (mut pause, mut claim) = (FIRST_PAUSE, Claim::fresh());
         loop {
             let started = Instant::now();
-            let error = match self.attempt(stop) {
+            let error = match self.attempt(&mut claim, stop) {
                 Err(error) if error.next == Next::Retry => error,
                 outcome => return outcome,
             };
@@ -69,9 +69,10 @@ impl Stage<'_> {
         }
     }
 
-    fn attempt(&self, stop: &Signal) -> Result<Outcome> {
+    fn attempt(&self, claim: &mut Claim, stop: &Signal) -> Result<Outcome> {
         let mut sink = (self.sink)()?;
-        let state = sink.open()?;
+        let state = sink.open(*claim)?;
+        claim.is_renewal = true;
         let flow = Flow::resume(self.transforms, self.selected, &state)?;
         for spoiled in flow.stale() {
             self.request(&spoiled)?;

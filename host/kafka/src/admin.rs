@@ -25,7 +25,7 @@ pub struct Role {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Depth {
-    /// Leaves out what the stage is about to find out for itself.
+    /// Once the topics are there, leaves out what the stage is about to find out for itself.
     BeforeRun,
     Thorough,
 }
@@ -90,7 +90,7 @@ impl Admin {
         {
             findings.extend(Registry::new(registry).and_then(|registry| registry.check()).err().map(Finding::problem));
         }
-        if depth == Depth::Thorough {
+        if depth == Depth::Thorough || present.len() < needs.len() {
             for role in roles {
                 findings.extend(self.check_group(role.stage)?);
                 findings

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+
 use std::time::Duration;
 
 use rdkafka::Message;
 use rdkafka::message::{Header, OwnedHeaders, OwnedMessage};
 use serde::{Deserialize, Serialize};
 use tailrace_core::{
-    BoundaryKind, Changes, Commit, Event, Pace, Result, Sink, State, Table, TableName, calendar, fatal,
+    BoundaryKind, Changes, Claim, Commit, Event, Pace, Result, Sink, State, Table, TableName, calendar, fatal,
 };
 
 use crate::avro::{self, Encoder, Part};
@@ -32,20 +32,6 @@ struct Stored {
     writer: i64,
 }
 
-/// This process as the writer of one log, across restarts of its stage.
-pub struct Writer {
-    pub(crate) stage: &'static str,
-    pub(crate) log: Log,
-    id: i64,
-    has_written: AtomicBool,
-}
-
-impl Writer {
-    pub fn new(stage: &'static str, log: Log) -> Self {
-        Self { stage, log, id: calendar::now(), has_written: AtomicBool::new(false) }
-    }
-}
-
 struct Outlet {
     encoder: Encoder,
     topic: String,
@@ -54,7 +40,8 @@ struct Outlet {
 
 pub struct KafkaSink {
     cluster: Arc<Cluster>,
-    writer: Arc<Writer>,
+    stage: &'static str,
+    log: Log,
     sender: Sender,
     registry: Option<Registry>,
     stored: Stored,
@@ -67,13 +54,14 @@ pub struct KafkaSink {
 }
 
 impl KafkaSink {
-    pub fn new(cluster: Arc<Cluster>, writer: Arc<Writer>) -> Result<Self> {
+    pub fn new(cluster: Arc<Cluster>, stage: &'static str, log: Log) -> Result<Self> {
         Ok(Self {
-            sender: Sender::new(cluster.clone(), Some(&cluster.config.id(writer.stage)))?,
+            sender: Sender::new(cluster.clone(), Some(&cluster.config.id(stage)))?,
             registry: cluster.config.registry.as_ref().map(Registry::new).transpose()?,
-            stored: Stored { format: FORMAT, journal: calendar::now(), next_number: 0, writer: writer.id },
+            stored: Stored { format: FORMAT, journal: calendar::now(), next_number: 0, writer: 0 },
             cluster,
-            writer,
+            stage,
+            log,
             outlets: BTreeMap::new(),
             entries: Vec::new(),
             batches: 0,
@@ -91,7 +79,7 @@ impl KafkaSink {
 
     /// Stores `state` and commits.
     fn end(&mut self, state: &State) -> Result<()> {
-        let (topic, mut state) = (self.writer.log.state().name, state.clone());
+        let (topic, mut state) = (self.log.state().name, state.clone());
         state.set(OWNER, &self.stored);
         state
             .entries()
@@ -99,19 +87,6 @@ impl KafkaSink {
         self.sender.commit()?;
         (self.in_transaction, self.batches, self.sender.largest) = (false, 0, None);
         Ok(())
-    }
-
-    /// Fencing in return would have two processes take turns for ever. A timeout fences too, and is worth a retry.
-    fn yield_to_successor(&self) -> Result<()> {
-        let messages = Tail::read_stable(&self.cluster, self.writer.stage, &self.writer.log.state().name)?;
-        match to_state(&messages).get::<Stored>(OWNER)? {
-            Some(stored) if stored.writer != self.writer.id => Err(fatal!(
-                "another process has taken over the {} stage of {}; run only one",
-                self.writer.stage,
-                self.cluster.config.pipeline
-            )),
-            _ => Ok(()),
-        }
     }
 
     /// Publishes a schema, and returns what its messages start with.
@@ -124,7 +99,7 @@ impl KafkaSink {
             None => {
                 let (schema, fingerprint) = avro::fingerprinted(table, topic, part)?;
                 let key: String = fingerprint.iter().map(|byte| format!("{byte:02x}")).collect();
-                self.put(&self.writer.log.schemas().name, Some(key.as_bytes()), Some(schema.as_bytes()))?;
+                self.put(&self.log.schemas().name, Some(key.as_bytes()), Some(schema.as_bytes()))?;
                 Ok([&[0xC3, 0x01][..], &fingerprint].concat())
             }
         }
@@ -135,14 +110,14 @@ impl KafkaSink {
         if self.outlets.get(&name).is_some_and(|outlet| outlet.encoder.table == *table) {
             return Ok(name);
         }
-        let topic = self.writer.log.changes(&table.name);
+        let topic = self.log.changes(&table.name);
         let (partitions, topic) = (self.cluster.ensure(std::slice::from_ref(&topic))?[0] as u32, topic.name);
         let key = State::table_key(OWNER, &table.name);
-        self.put(&self.writer.log.state().name, Some(key.as_bytes()), Some(&json(&topic)))?;
+        self.put(&self.log.state().name, Some(key.as_bytes()), Some(&json(&topic)))?;
         let header = self.publish(table, &topic, Part::Value)?;
         let key_header =
             (!table.identity.key().is_empty()).then(|| self.publish(table, &topic, Part::Key)).transpose()?;
-        let encoder = Encoder::new(table.clone(), self.writer.log.name(), header.clone(), key_header);
+        let encoder = Encoder::new(table.clone(), self.log.name(), header.clone(), key_header);
         self.entries.push(Entry::Table(Declaration { table: table.clone(), topic: topic.clone(), header }));
         self.outlets.insert(name.clone(), Outlet { encoder, topic, partitions });
         Ok(name)
@@ -190,16 +165,17 @@ pub fn written_topics(cluster: &Cluster, stage: &str, log: &Log) -> Result<Vec<S
 }
 
 impl Sink for KafkaSink {
-    fn open(&mut self) -> Result<State> {
-        let log = &self.writer.log;
+    fn open(&mut self, claim: Claim) -> Result<State> {
+        let log = &self.log;
         let mut topics = vec![log.state(), log.journal()];
         topics.extend(self.registry.is_none().then(|| log.schemas()));
         self.cluster.ensure(&topics)?;
-        if self.writer.has_written.load(Ordering::Relaxed) {
-            self.yield_to_successor()?;
+        if claim.is_renewal {
+            let stable = to_state(&Tail::read_stable(&self.cluster, self.stage, &log.state().name)?);
+            stable.get(OWNER)?.map_or(Ok(()), |stored: Stored| claim.check_against(stored.writer))?;
         }
         self.sender.take_over()?;
-        let state = to_state(&Tail::read_all(&self.cluster, self.writer.stage, &log.state().name)?.1);
+        let state = to_state(&Tail::read_all(&self.cluster, self.stage, &log.state().name)?.1);
         if let Some(stored) = state.get::<Stored>(OWNER)? {
             if stored.format != FORMAT {
                 return Err(fatal!(
@@ -207,11 +183,12 @@ impl Sink for KafkaSink {
                     stored.format
                 ));
             }
-            self.stored = Stored { writer: self.writer.id, ..stored };
+            self.stored = stored;
         }
+        self.stored.writer = claim.writer;
         self.begin()?;
         self.end(&State::default())?;
-        self.writer.has_written.store(true, Ordering::Relaxed);
+
         Ok(state)
     }
 
@@ -238,7 +215,7 @@ impl Sink for KafkaSink {
 
     fn commit(&mut self, kind: BoundaryKind, state: &State) -> Result<Commit> {
         self.begin()?;
-        let (topic, mut landed) = (self.writer.log.journal().name, self.sender.flush()?.into_iter());
+        let (topic, mut landed) = (self.log.journal().name, self.sender.flush()?.into_iter());
         self.entries.push(Entry::Boundary { kind, written_at: calendar::now() });
         for mut entry in std::mem::take(&mut self.entries) {
             if let Entry::Rows { spans, .. } = &mut entry {

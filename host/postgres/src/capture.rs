@@ -185,7 +185,7 @@ impl<'a> Capture<'a> {
             // With no copy to keep up there is nothing to read, and what the log holds may be what broke.
             None if until.is_some() && watch.tracker.rows.is_empty() => return Ok(()),
             None => {
-                let follower = Follower::start(watch.config, watch.tracker.position.lsn, self.stored, self.feed)?;
+                let follower = Follower::start(watch.config, &watch.tracker.position, self.stored, self.feed)?;
                 if Slot::read(&mut watch.session, watch.config)?
                     .is_none_or(|slot| slot.confirmed > watch.tracker.position.lsn)
                 {

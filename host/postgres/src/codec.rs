@@ -28,6 +28,8 @@ pub enum Codec {
     Array(Element),
     /// Binary in a form that only the server knows, with the type that can read it. The server turns it into text.
     Foreign(u32),
+    /// An array of such values, with the type of its elements.
+    ForeignArray(u32),
     /// The type has no binary form, so it comes as text.
     Printed,
 }
@@ -66,10 +68,12 @@ impl Codec {
             }
             oid => built_in(oid).map(Element::Plain),
         };
-        match (element.filter(|_| !as_text), outer.element) {
+        match (element, outer.element) {
+            _ if as_text || (outer.element.is_some() && dimensions > 1) => Self::Foreign(outer.oid),
             (Some(element), None) => Self::Value(element),
-            (Some(element), Some(_)) if dimensions <= 1 => Self::Array(element),
-            _ => Self::Foreign(outer.oid),
+            (Some(element), Some(_)) => Self::Array(element),
+            (None, None) => Self::Foreign(outer.oid),
+            (None, Some(_)) => Self::ForeignArray(inner.oid),
         }
     }
 
@@ -78,6 +82,15 @@ impl Codec {
             Self::Value(element) => element.scalar().into(),
             Self::Array(element) => Type { scalar: element.scalar(), list: true },
             Self::Foreign(_) | Self::Printed => Scalar::Text.into(),
+            Self::ForeignArray(_) => Type { scalar: Scalar::Text, list: true },
+        }
+    }
+
+    /// The type that the server needs to print this column's values.
+    pub fn foreign_type(self) -> Option<u32> {
+        match self {
+            Self::Foreign(oid) | Self::ForeignArray(oid) => Some(oid),
+            _ => None,
         }
     }
 
@@ -86,6 +99,7 @@ impl Codec {
         match self {
             Self::Value(element) => return element.decode(bytes, out),
             Self::Array(element) => return decode_array(element, bytes, out),
+            Self::ForeignArray(_) => return decode_array(Element::Plain(Scalar::Bytes), bytes, out),
             Self::Foreign(_) | Self::Printed => out.push_bytes(bytes),
         }
         Ok(())

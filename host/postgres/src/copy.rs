@@ -115,7 +115,7 @@ fn selection(column: &SourceColumn) -> String {
         // Not a cast, which for some types differs from the output that the log's values get; and not IS NULL, which
         // is also true of a composite of NULLs.
         Codec::Foreign(_) | Codec::Printed => format!("CASE WHEN num_nulls({name}) = 0 THEN format('%s', {name}) END"),
-        Codec::Value(_) | Codec::Array(_) => name,
+        Codec::Value(_) | Codec::Array(_) | Codec::ForeignArray(_) => name,
     }
 }
 

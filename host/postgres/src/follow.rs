@@ -10,6 +10,7 @@ use crate::pgoutput::{self, Datum, Images, Layout, Message, Tuples};
 use crate::rows::{BATCH_BYTES, weight};
 use crate::shape::Shape;
 use crate::stream::{Frame, Stream, malformed};
+use crate::tracker::Position;
 
 /// The server sends each message by itself, and a reader that is always waiting is woken for nearly every one.
 const GULP_PAUSE: Duration = Duration::from_millis(1);
@@ -54,16 +55,16 @@ pub struct Follower {
 }
 
 impl Follower {
-    pub fn start(config: &Config, from: u64, stored: u64, feed: &Feed) -> Result<Self> {
+    pub fn start(config: &Config, position: &Position, stored: u64, feed: &Feed) -> Result<Self> {
         Ok(Self {
-            stream: Stream::start(config, from, stored, feed)?,
+            stream: Stream::start(config, position, stored, feed)?,
             routes: Default::default(),
             layouts: Default::default(),
             transaction: None,
             unsent_bytes: 0,
             is_fresh: false,
             owes_boundary: false,
-            last_boundary: (from, Instant::now()),
+            last_boundary: (position.lsn, Instant::now()),
             last_tended: Instant::now(),
         })
     }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use tailrace_core::{CellsBuilder, Changes, ChangesBuilder, Error, Op, Result, Scalar, Stamp, Table, fatal};
+use arrow_array::{ArrayRef, StringArray};
+use tailrace_core::{Changes, ChangesBuilder, Error, Op, Parts, Result, Scalar, Stamp, Table, Type, fatal};
 
 use crate::codec::{Codec, Unfit};
 use crate::pgoutput::Datum;
@@ -30,8 +31,8 @@ impl Rows {
         let table = shape.table(copy);
         let codecs: Vec<_> = shape.columns.iter().map(|column| codec(column.codec)).collect();
         let mut raw = Table::clone(&table);
-        for (column, _) in raw.columns.iter_mut().zip(&codecs).filter(|(_, codec)| matches!(codec, Codec::Foreign(_))) {
-            column.ty = Scalar::Bytes.into();
+        for (column, _) in raw.columns.iter_mut().zip(&codecs).filter(|(_, codec)| codec.foreign_type().is_some()) {
+            column.ty.scalar = Scalar::Bytes;
         }
         Self { table, codecs, builder: ChangesBuilder::new(Arc::new(raw)) }
     }
@@ -82,9 +83,8 @@ impl Rows {
     pub fn finish(&mut self, session: &mut Session) -> Result<Changes> {
         let mut changes = self.builder.finish()?;
         for ((cells, codec), column) in changes.columns.iter_mut().zip(&self.codecs).zip(&self.table.columns) {
-            if let Codec::Foreign(type_oid) = *codec {
-                let values: Vec<_> = cells.values.as_binary::<i32>().iter().collect();
-                let printed = print(session, type_oid, &values);
+            if let Some(type_oid) = codec.foreign_type() {
+                let printed = print(session, type_oid, &cells.values, column.ty);
                 cells.values = printed
                     .map_err(|error| error.within(format_args!("column {} of {}", column.name, self.table.name)))?;
             }
@@ -106,23 +106,17 @@ fn push(builder: &mut ChangesBuilder, codecs: &[Codec], datums: &[Datum]) -> Res
 }
 
 /// Has the server print binary values. That is exact for any type, an extension's too, and keeps the log binary.
-fn print(session: &mut Session, type_oid: u32, values: &[Option<&[u8]>]) -> Result<arrow_array::ArrayRef> {
-    let mut texts = CellsBuilder::new(Scalar::Text.into());
+fn print(session: &mut Session, type_oid: u32, binary: &ArrayRef, ty: Type) -> Result<ArrayRef> {
+    let elements = if ty.list { binary.as_list::<i32>().values() } else { binary };
+    let values: Vec<_> = elements.as_binary::<i32>().iter().flatten().collect();
+    let mut answers = Vec::new();
     for chunk in values.chunks(4096) {
-        let present: Vec<_> = chunk.iter().copied().flatten().collect();
-        if present.is_empty() {
-            chunk.iter().for_each(|_| texts.push_null());
-            continue;
-        }
-        let parameters: Vec<_> = (1..=present.len()).map(|n| format!("(${n})")).collect();
-        let printed = session.0.query_binary(&format!("VALUES {}", parameters.join(",")), type_oid, &present)?;
-        let mut printed = (0..printed.len()).map(|row| printed.text(row, 0));
-        for value in chunk {
-            match value.and_then(|_| printed.next()) {
-                Some(text) => texts.push_bytes(text.as_bytes()),
-                None => texts.push_null(),
-            }
-        }
+        let parameters: Vec<_> = (1..=chunk.len()).map(|n| format!("(${n})")).collect();
+        answers.push(session.0.query_binary(&format!("VALUES {}", parameters.join(",")), type_oid, chunk)?);
     }
-    Ok(texts.finish()?.values)
+    let mut printed = answers.iter().flat_map(|answer| (0..answer.len()).map(|row| answer.text(row, 0)));
+    let texts: StringArray =
+        elements.as_binary::<i32>().iter().map(|value| value.and_then(|_| printed.next())).collect();
+    let lists = Parts::of(binary, Type { scalar: Scalar::Bytes, ..ty }).lists;
+    Parts { lists, ..Parts::of(&texts, Scalar::Text.into()) }.into_array(ty)
 }

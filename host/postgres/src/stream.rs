@@ -9,7 +9,8 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use tailrace_core::{Feed, Result, TableName, calendar, fatal, transient};
+use crate::tracker::Position;
+use tailrace_core::{Error, Feed, Result, TableName, calendar, fatal, transient};
 
 use crate::Config;
 use crate::codec::EPOCH_MICROS;
@@ -52,26 +53,32 @@ pub struct Stream {
 }
 
 impl Stream {
-    /// Streams the commits from `from` on. `stored` is a position that the sink is known to have.
-    pub fn start(config: &Config, from: u64, stored: u64, feed: &Feed) -> Result<Self> {
+    /// Streams the commits from `position` on. `stored` is a position that the sink is known to have.
+    pub fn start(config: &Config, position: &Position, stored: u64, feed: &Feed) -> Result<Self> {
         let mut connection = Session::for_replication(&config.url, feed.stop())?.0;
         let command = format!(
             "START_REPLICATION SLOT {} LOGICAL {:X}/{:X} (proto_version '1', binary 'true', publication_names {})",
             TableName::quote(&config.slot),
-            from >> 32,
-            from as u32,
+            position.lsn >> 32,
+            position.lsn as u32,
             literal(&TableName::quote(&config.publication))
         );
-        // Waiting here, and not by restarting the stage, keeps two processes from fencing each other by turns.
+        let name = literal(&format!("tailrace {}", position.born));
+        connection.query(&format!("SET application_name = {name}"))?;
+        // The sink has fenced every earlier run of this pipeline, so one that still has the slot can only be in the way.
+        let evict = format!(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity JOIN pg_replication_slots ON active_pid = pid
+             WHERE slot_name = {} AND application_name = {name} AND usename = current_user",
+            literal(&config.slot)
+        );
         for attempt in 1.. {
             match connection.query(&command) {
                 Ok(_) => break,
                 Err(failure) if !failure.is(OBJECT_IN_USE) => return Err(failure.into()),
-                Err(failure) if attempt % 300 == 20 => {
-                    log::warn!("{}; waiting for it", tailrace_core::Error::from(failure))
-                }
-                Err(_) => feed.stop().sleep(Duration::from_millis(100))?,
+                Err(failure) if attempt % 100 == 10 => log::warn!("{}; waiting for it", Error::from(failure)),
+                Err(_) => _ = connection.query(&evict)?,
             }
+            feed.stop().sleep(Duration::from_millis(50 * attempt.min(10)))?;
         }
         let connection = Arc::new(Mutex::new(connection));
         let (closing, closed) = mpsc::channel();
@@ -124,7 +131,7 @@ fn report(connection: &Mutex<Connection>, durable: &AtomicU64, stored: u64, clos
     }
 }
 
-pub fn malformed() -> tailrace_core::Error {
+pub fn malformed() -> Error {
     fatal!(
         "Postgres sent a replication message that Tailrace does not understand; check that the source is Postgres 14 or later"
     )

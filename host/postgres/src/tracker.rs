@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use tailrace_core::{Boundary, BoundaryKind, Event, Feed, Result, Spoiled, Stamp, State, TableName, fatal};
+use tailrace_core::{Boundary, BoundaryKind, Event, Feed, Result, Spoiled, Stamp, State, TableName, calendar, fatal};
 
 use crate::rows::Rows;
 use crate::session::Session;
@@ -22,6 +22,8 @@ pub struct Server {
 #[derive(Serialize, Deserialize)]
 pub struct Position {
     format: u32,
+    /// Tells this pipeline's connections from those of another with the same name.
+    pub born: i64,
     pub server: Server,
     /// Every commit before this has been sent.
     pub lsn: u64,
@@ -61,8 +63,15 @@ pub struct Tracker<'a> {
 
 impl<'a> Tracker<'a> {
     pub fn resume(state: &State, server: &Server, feed: &'a Feed) -> Result<Self> {
-        let fresh =
-            Position { format: FORMAT, server: server.clone(), lsn: 0, partial: None, sequence: 0, loading: true };
+        let fresh = Position {
+            format: FORMAT,
+            born: calendar::now(),
+            server: server.clone(),
+            lsn: 0,
+            partial: None,
+            sequence: 0,
+            loading: true,
+        };
         let position = state.get(OWNER)?.unwrap_or(fresh);
         if position.format != FORMAT {
             return Err(fatal!(

@@ -1,6 +1,6 @@
-//! A pipeline's bookkeeping in the target's schema `_tailrace`: its state, and the epoch that fences off a zombie.
+//! A pipeline's bookkeeping in the target's schema `_tailrace`: its state, and the writer that fences off a zombie.
 
-use tailrace_core::{Result, Scalar, State, TableName, fatal};
+use tailrace_core::{Claim, Result, Scalar, State, TableName, fatal};
 
 use crate::landing::create_table;
 use crate::{Client, Dialect, Field, Lifetime};
@@ -10,7 +10,7 @@ const FORMAT: u32 = 1;
 
 pub struct Ledger {
     pipeline: String,
-    epoch: u64,
+    writer: i64,
     scratch_tables: u64,
 }
 
@@ -25,7 +25,7 @@ pub fn list_tables(client: &mut dyn Client) -> Result<Vec<TableName>> {
 
 impl Ledger {
     pub fn new(pipeline: &str) -> Self {
-        Self { pipeline: pipeline.into(), epoch: 0, scratch_tables: 0 }
+        Self { pipeline: pipeline.into(), writer: 0, scratch_tables: 0 }
     }
 
     fn is_ours(&self, dialect: &dyn Dialect) -> String {
@@ -43,7 +43,7 @@ impl Ledger {
     }
 
     /// Becomes the pipeline's only writer, and removes what earlier ones left unfinished.
-    pub fn take_over(&mut self, client: &mut dyn Client) -> Result<()> {
+    pub fn take_over(&mut self, client: &mut dyn Client, claim: Claim) -> Result<()> {
         let existing = list_tables(client)?;
         client.execute("BEGIN")?;
         client.execute(&client.dialect().create_schema(SCHEMA))?;
@@ -51,7 +51,7 @@ impl Ledger {
         for (name, fields) in [
             (
                 "writers",
-                [field("pipeline", Scalar::Text), field("epoch", Scalar::Int64), field("format", Scalar::Int32)],
+                [field("pipeline", Scalar::Text), field("writer", Scalar::Int64), field("format", Scalar::Int32)],
             ),
             ("state", [field("pipeline", Scalar::Text), field("entry", Scalar::Text), field("value", Scalar::Text)]),
         ] {
@@ -61,16 +61,23 @@ impl Ledger {
             }
         }
         let (writers, ours) = (table(client.dialect(), "writers"), self.is_ours(client.dialect()));
-        if client.execute(&format!("UPDATE {writers} SET epoch = epoch + 1 WHERE {ours}"))? == 0 {
-            client.execute(&format!(
-                "INSERT INTO {writers} VALUES ({}, 1, {FORMAT})",
-                client.dialect().literal(&self.pipeline)
-            ))?;
-        }
-        let epochs =
-            client.query(&format!("SELECT CAST(epoch AS TEXT) FROM {writers} WHERE {ours} AND format = {FORMAT}"))?;
-        let epoch = epochs.first().and_then(|row| row[0].parse().ok());
-        self.epoch = epoch.ok_or_else(|| fatal!("the target was written by a later Tailrace; upgrade this one"))?;
+        let current = format!("SELECT CAST(writer AS TEXT), CAST(format AS TEXT) FROM {writers} WHERE {ours}");
+        let take = match client.query(&current)?.first() {
+            Some(row) if row[1] != FORMAT.to_string() => {
+                return Err(fatal!("the target was written by a later Tailrace; upgrade this one"));
+            }
+            Some(row) => {
+                claim.check_against(row[0].parse().unwrap_or_default())?;
+                format!("UPDATE {writers} SET writer = {} WHERE {ours}", claim.writer)
+            }
+            None => format!(
+                "INSERT INTO {writers} VALUES ({}, {}, {FORMAT})",
+                client.dialect().literal(&self.pipeline),
+                claim.writer
+            ),
+        };
+        client.execute(&take)?;
+        self.writer = claim.writer;
         for leftover in existing.iter().filter(|table| table.name.starts_with(&self.scratch_prefix())) {
             client.execute(&format!("DROP TABLE {}", client.dialect().table(leftover)))?;
         }
@@ -82,8 +89,10 @@ impl Ledger {
         client.execute("BEGIN")?;
         let (writers, ours) = (table(client.dialect(), "writers"), self.is_ours(client.dialect()));
         // A write, so that a takeover during the transaction conflicts with it.
-        match client.execute(&format!("UPDATE {writers} SET epoch = epoch WHERE {ours} AND epoch = {}", self.epoch))? {
-            0 => Err(fatal!("another process has taken over the pipeline {}; run only one", self.pipeline)),
+        match client
+            .execute(&format!("UPDATE {writers} SET writer = writer WHERE {ours} AND writer = {}", self.writer))?
+        {
+            0 => Err(Claim::lost()),
             _ => Ok(()),
         }
     }
@@ -113,7 +122,7 @@ impl Ledger {
     /// A name that no other writer uses, and that the next one will know for a leftover.
     pub fn scratch_table(&mut self, schema: &str) -> TableName {
         self.scratch_tables += 1;
-        TableName::new(schema, format!("{}{}${}", self.scratch_prefix(), self.epoch, self.scratch_tables))
+        TableName::new(schema, format!("{}{}${}", self.scratch_prefix(), self.writer, self.scratch_tables))
     }
 
     pub fn staging_table(&mut self, lifetime: Lifetime, dialect: &dyn Dialect) -> TableName {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tailrace_core::{
-    BoundaryKind, Changes, Commit, Event, Finding, Op, Origin, Pace, Result, Sink, Spoiled, State, Table, TableName,
-    fatal,
+    BoundaryKind, Changes, Claim, Commit, Event, Finding, Op, Origin, Pace, Result, Sink, Spoiled, State, Table,
+    TableName, fatal,
 };
 
 use crate::apply::{Staged, Stager};
@@ -65,7 +65,7 @@ impl SqlSink {
 
     /// Forgets the checkpoint. The tables stay, and stay the pipeline's, so that a new first load may replace them.
     pub fn forget(mut self) -> Result<()> {
-        self.ledger.take_over(&mut *self.client)?;
+        self.ledger.take_over(&mut *self.client, Claim::fresh())?;
         let state = self.ledger.read(&mut *self.client)?;
         let forgotten =
             state.entries().filter(|(key, _)| !key.starts_with(OWNER)).map(|(key, _)| (key.to_string(), None));
@@ -269,8 +269,8 @@ impl SqlSink {
 }
 
 impl Sink for SqlSink {
-    fn open(&mut self) -> Result<State> {
-        self.ledger.take_over(&mut *self.client)?;
+    fn open(&mut self, claim: Claim) -> Result<State> {
+        self.ledger.take_over(&mut *self.client, claim)?;
         self.load()
     }
 

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use tailrace_core::{Error, LocalRequests, Next, Requests, Result, Severity, Signal, Sink, Source, Spoiled, fatal};
 use tailrace_duckdb::Access;
 use tailrace_engine::{Ending, Progress, Stage};
-use tailrace_kafka::{Cluster, Depth, KafkaRequests, KafkaSink, KafkaSource, Writer};
+use tailrace_kafka::{Cluster, Depth, KafkaRequests, KafkaSink, KafkaSource};
 use tailrace_postgres::PostgresSource;
 
 use crate::console::Copies;
@@ -97,10 +97,10 @@ impl Run<'_> {
                 None => Box::new(PostgresSource { config: pipeline.source()?, requests: requests.clone(), once }),
             })
         };
-        let writer = pipeline.log_written_by(stage).map(|log| Arc::new(Writer::new(name, log)));
+
         let sink = || -> Result<Box<dyn Sink>> {
-            Ok(match self.cluster.clone().zip(writer.clone()) {
-                Some((cluster, writer)) => Box::new(KafkaSink::new(cluster, writer)?),
+            Ok(match self.cluster.clone().zip(pipeline.log_written_by(stage)) {
+                Some((cluster, log)) => Box::new(KafkaSink::new(cluster, name, log)?),
                 None => Box::new(pipeline.sink(Access::Write, &pipeline.stop)?),
             })
         };
