@@ -101,10 +101,13 @@ impl<'a> Binder<'a> {
     }
 
     fn one_of(&mut self, subject: &Expr, items: &[Expr]) -> Result<Condition, Error> {
+        // Postgres brings two or more constants to one type with the subject, but treats a single one as `=` does.
+        let share_a_type = items.iter().filter(|item| is_constant(item)).count() > 1;
+        if share_a_type && matches!(subject.form, Form::Quoted(_, None)) {
+            return Err(Error::new(subject.at, "this literal has no type; put a column before IN"));
+        }
         let subject = self.repeatable(subject)?;
-        // Postgres gives two or more constants the type of a `real` subject, but compares a single one as a double.
-        let as_reals =
-            subject.scalar() == Some(Scalar::Float32) && items.iter().filter(|item| is_constant(item)).count() > 1;
+        let as_reals = share_a_type && subject.scalar() == Some(Scalar::Float32);
         let mut tests: Vec<Condition> = Vec::new();
         for item in items {
             let here = |message| Error::new(item.at, message);
