@@ -65,8 +65,9 @@ impl Progress for Copies {
 
     fn finished(&self, table: &TableName) {
         if let Some((bar, started)) = self.0.lock().unwrap().remove(table) {
+            let rows = bar.position();
             bar.finish_and_clear();
-            log::info!("copied {table}: {} rows in {:.1?}", bar.position(), started.elapsed());
+            log::info!("copied {table}: {rows} rows in {:.1?}", started.elapsed());
         }
     }
 }

@@ -7,7 +7,7 @@ use tailrace_sql::{Client, Dialect, Field};
 
 use crate::dialect::DuckDialect;
 use crate::ffi::Connection;
-use crate::file::{Access, SharedFile};
+use crate::file::{Access, SharedFile, grow_memory};
 
 /// Other programs cannot ask for the file, so it is closed after this long without work.
 const LINGER: Duration = Duration::from_secs(1);
@@ -40,7 +40,7 @@ impl Client for DuckDb {
     }
 
     fn execute(&mut self, sql: &str) -> Result<u64> {
-        let changed = self.connection()?.execute(sql);
+        let changed = self.connection()?.execute(sql).map_err(grow_memory);
         log::trace!("{:?}: {sql}", self.last_used.elapsed());
         changed
     }
@@ -62,9 +62,13 @@ impl Client for DuckDb {
     ) -> Result<()> {
         let (catalog, schema) = self.dialect.locate(&table.schema);
         let (catalog, schema) = (catalog.to_string(), schema.to_string());
-        self.connection()?.append([&catalog, &schema, &table.name], fields, chunks)?;
+        self.connection()?.append([&catalog, &schema, &table.name], fields, chunks).map_err(grow_memory)?;
         log::trace!("{:?}: loaded {table}", self.last_used.elapsed());
         Ok(())
+    }
+
+    fn loads_in_transactions(&self) -> bool {
+        true
     }
 
     fn give_way(&mut self, quiet: Duration) -> Result<()> {

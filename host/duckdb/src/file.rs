@@ -5,14 +5,32 @@
 
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use tailrace_core::{Next, Result, Signal, fatal};
+use tailrace_core::{Error, Next, Result, Signal, fatal, transient};
 
 use crate::ffi::Connection;
 
 const POLL: Duration = Duration::from_millis(5);
 const SILENT_WAIT: Duration = Duration::from_secs(5);
+
+/// Left alone, DuckDB caches all that it writes, up to most of the machine's memory. So a writer starts small, and takes
+/// more only when a cycle does not fit.
+static MEMORY_MB: AtomicUsize = AtomicUsize::new(256);
+const MOST_MEMORY_MB: usize = 64 << 10;
+
+/// Turns a writer's lack of memory into a retry with more.
+pub fn grow_memory(error: Error) -> Error {
+    let double = |limit| (limit < MOST_MEMORY_MB).then_some(limit * 2);
+    let is_short = ["Out of Memory", "failed to pin block", "could not allocate", "failed to allocate"]
+        .iter()
+        .any(|words| error.to_string().contains(words));
+    match is_short.then(|| MEMORY_MB.fetch_update(Ordering::Relaxed, Ordering::Relaxed, double)) {
+        Some(Ok(limit)) => transient!("DuckDB needs more than {limit} MB for this cycle, and will get twice that"),
+        _ => error,
+    }
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
@@ -59,8 +77,17 @@ impl SharedFile {
 
     /// Waits for as long as another process has the file.
     pub fn open(&self) -> Result<Connection> {
-        let mode = if self.access == Access::Read { "READ_ONLY" } else { "READ_WRITE" };
-        let settings = [("access_mode", mode), ("autoinstall_known_extensions", "false")];
+        let memory_limit = format!("{}MiB", MEMORY_MB.load(Ordering::Relaxed));
+        let mut settings = vec![("autoinstall_known_extensions", "false")];
+        match self.access {
+            Access::Read => settings.push(("access_mode", "READ_ONLY")),
+            // Unbounded, a checkpoint after scattered updates rewrites most of a table, all of it in memory at once.
+            Access::Write => settings.extend([
+                ("memory_limit", &*memory_limit),
+                ("max_vacuum_tasks", "4"),
+                ("write_buffer_row_group_count", "1"),
+            ]),
+        }
         let mut complain_at = Some(Instant::now() + SILENT_WAIT);
         let opened = loop {
             match self.take_turn().then(|| Connection::open(&self.path, &settings)) {

@@ -15,7 +15,8 @@ use crate::journal::Span;
 
 const TUNING: [(&str, &str); 7] = [
     ("compression.type", "lz4"),
-    ("linger.ms", "5"),
+    // A batch leaves when it is full or flushed. librdkafka spins through the last millisecond of a linger.
+    ("linger.ms", "200"),
     ("batch.size", "524288"),
     ("queue.buffering.max.messages", "1000000"),
     ("queue.buffering.max.kbytes", "131072"),
@@ -150,9 +151,10 @@ impl Sender {
     /// Waits for all that was sent, and returns where each batch landed.
     pub fn flush(&self) -> Result<Vec<Vec<Span>>> {
         let started = Instant::now();
-        // Not the library's own flush, which polls in steps of 100 ms. With no time to wait, it still ends the linger.
-        while self.producer.flush(Duration::ZERO).is_err() {
-            std::thread::sleep(Duration::from_micros(if started.elapsed() < ATTEMPT { 200 } else { 10_000 }));
+        // Not the bindings' own flush, which polls in steps of 100 ms and leaves messages to linger meanwhile.
+        while self.producer.in_flight_count() > 0 {
+            // SAFETY: the producer is alive.
+            unsafe { rdkafka::bindings::rd_kafka_flush(self.producer.client().native_ptr(), 1) };
             self.serve(Duration::ZERO)?;
             if started.elapsed() > ATTEMPT {
                 self.cluster.stop.check()?;

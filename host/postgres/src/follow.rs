@@ -14,6 +14,7 @@ use crate::tracker::Position;
 
 /// The server sends each message by itself, and a reader that is always waiting is woken for nearly every one.
 const GULP_PAUSE: Duration = Duration::from_millis(1);
+const BACKLOG_PAUSE: Duration = Duration::from_millis(8);
 /// A transaction that is sent this soon after its commit is not part of a backlog.
 const FRESH_MICROS: i64 = 100_000;
 /// The least and the most time for which changes are held to make a batch.
@@ -115,7 +116,7 @@ impl Follower {
             self.flush(watch, caught_up)?;
         }
         match silence < GULP_PAUSE {
-            true => std::thread::sleep(GULP_PAUSE),
+            true => std::thread::sleep(if self.is_fresh { GULP_PAUSE } else { BACKLOG_PAUSE }),
             false => self.stream.wait(if self.owes_boundary && caught_up { SHORTEST_HOLD } else { Signal::TICK }),
         }
         Ok(())

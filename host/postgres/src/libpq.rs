@@ -1,6 +1,7 @@
 //! A safe, interruptible connection over libpq, which gives URLs, TLS and authentication their usual meanings.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::net::SocketAddr;
 use std::ops::Deref;
 use std::os::fd::BorrowedFd;
 use std::ptr::{NonNull, null, null_mut};
@@ -150,6 +151,19 @@ impl Connection {
         unsafe { PQsocket(self.raw.as_ptr()) }
     }
 
+    /// Has a server on this machine send in large packets.
+    ///
+    /// The server writes each message by itself. A network card gathers them, but loopback carries each at once, at three
+    /// times the cost of decoding it, unless the receiver's window is closed. Across a network this would limit the rate.
+    pub fn narrow_loopback_window(&self) {
+        const TWO_PACKETS: usize = 128 << 10;
+        let Some(socket) = borrow(self.socket()) else { return };
+        let peer = rustix::net::getpeername(socket).ok().flatten().and_then(|peer| SocketAddr::try_from(peer).ok());
+        if peer.is_some_and(|peer| peer.ip().is_loopback()) {
+            _ = rustix::net::sockopt::set_socket_recv_buffer_size(socket, TWO_PACKETS);
+        }
+    }
+
     /// The next message of a `COPY`, without waiting.
     pub fn copy_data(&mut self) -> Result<CopyData> {
         for refill in [false, true] {
@@ -181,11 +195,14 @@ impl Drop for Connection {
     }
 }
 
+fn borrow<'a>(socket: c_int) -> Option<BorrowedFd<'a>> {
+    // SAFETY: the descriptor is only polled or tuned, which is harmless even if its connection has just closed it.
+    (socket >= 0).then(|| unsafe { BorrowedFd::borrow_raw(socket) })
+}
+
 /// Any failure is left for the next read to report.
 pub fn wait_readable(socket: c_int, at_most: Duration) {
-    if socket >= 0 {
-        // SAFETY: the descriptor is only polled, which is harmless even if its connection has just closed it.
-        let socket = unsafe { BorrowedFd::borrow_raw(socket) };
+    if let Some(socket) = borrow(socket) {
         _ = rustix::event::poll(&mut [PollFd::new(&socket, PollFlags::IN)], Timespec::try_from(at_most).ok().as_ref());
     }
 }

@@ -80,6 +80,7 @@ impl Stream {
             }
             feed.stop().sleep(Duration::from_millis(50 * attempt.min(10)))?;
         }
+        connection.narrow_loopback_window();
         let connection = Arc::new(Mutex::new(connection));
         let (closing, closed) = mpsc::channel();
         let (shared, durable) = (connection.clone(), feed.durable());

@@ -3,9 +3,9 @@
 use tailrace_core::{Claim, Result, Scalar, State, TableName, fatal};
 
 use crate::landing::create_table;
-use crate::{Client, Dialect, Field, Lifetime};
+use crate::{Client, Dialect, Field};
 
-const SCHEMA: &str = "_tailrace";
+pub const SCHEMA: &str = "_tailrace";
 const FORMAT: u32 = 1;
 
 pub struct Ledger {
@@ -123,9 +123,5 @@ impl Ledger {
     pub fn scratch_table(&mut self, schema: &str) -> TableName {
         self.scratch_tables += 1;
         TableName::new(schema, format!("{}{}${}", self.scratch_prefix(), self.writer, self.scratch_tables))
-    }
-
-    pub fn staging_table(&mut self, lifetime: Lifetime, dialect: &dyn Dialect) -> TableName {
-        self.scratch_table(if lifetime == Lifetime::Commit { dialect.temporary_schema() } else { SCHEMA })
     }
 }

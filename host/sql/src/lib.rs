@@ -5,7 +5,8 @@ mod coalesce;
 mod landing;
 mod ledger;
 mod sink;
+mod staging;
 mod target;
 
 pub use sink::{Options, SqlSink};
-pub use target::{Client, Dialect, Field, Lifetime};
+pub use target::{Client, Dialect, Field};

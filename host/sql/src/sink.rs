@@ -6,15 +6,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tailrace_core::{
-    BoundaryKind, Changes, Claim, Commit, Event, Finding, Op, Origin, Pace, Result, Sink, Spoiled, State, Table,
-    TableName, fatal,
+    BoundaryKind, Changes, Claim, Column, Commit, Event, Finding, Op, Origin, Pace, Result, Sink, Spoiled, State,
+    Table, TableName, fatal,
 };
 
-use crate::apply::{Staged, Stager};
 use crate::coalesce::{Orphan, coalesce};
 use crate::landing::{Family, Landed, free_name};
 use crate::ledger::{Ledger, list_tables};
-use crate::{Client, Lifetime};
+use crate::staging::{Staged, Stager, Wait};
+use crate::{Client, Field};
 
 const OWNER: &str = "target";
 const REMEDY: &str = "REPLICA IDENTITY FULL on the table avoids this";
@@ -193,10 +193,11 @@ impl SqlSink {
     }
 
     /// Moves all changes from memory to the target: into shadows, or into staging tables.
-    fn stage(&mut self, lifetime: Lifetime) -> Result<()> {
+    fn stage(&mut self, wait: Wait) -> Result<()> {
         self.bytes = 0;
         let runs: Vec<_> = self.pending.values_mut().flat_map(|pending| std::mem::take(&mut pending.runs)).collect();
-        for run in runs {
+        let mut runs = runs.into_iter();
+        while let Some(run) = runs.next() {
             let (table, origin) = (&run[0].table, &run[0].table.origin);
             if !self.pending.contains_key(&origin.table) {
                 continue;
@@ -209,10 +210,16 @@ impl SqlSink {
                 self.client.load(landed.place(), &landed.fields(table), &mut chunks)?;
                 continue;
             }
+            let mut siblings =
+                runs.as_slice().iter().map(|later| &later[0].table).take_while(|later| later.origin == *origin);
+            let is_wider = |(field, column): (&Field, &Column)| field.ty != column.ty;
+            let is_recast = siblings.any(|later| later.name == table.name)
+                || landed.fields(table).iter().zip(&table.columns).any(is_wider);
+            let wait = if wait == Wait::None && is_recast { Wait::Short } else { wait };
             match coalesce(&run) {
                 Ok(net) => pending
                     .staged
-                    .push(Stager { client: &mut *self.client, ledger: &mut self.ledger, lifetime }.stage(&run, net)?),
+                    .push(Stager { client: &mut *self.client, ledger: &mut self.ledger, wait, run: &run }.stage(net)?),
                 Err(Orphan((batch, row))) => {
                     self.refuse(
                         origin,
@@ -284,7 +291,7 @@ impl Sink for SqlSink {
             Event::Changes(changes) => {
                 // Spilling before, not after, spares a cycle that is about to be committed.
                 if self.bytes >= self.options.cycle_bytes.saturating_add(self.options.cycle_bytes / 4) {
-                    self.stage(Lifetime::Lasting)?;
+                    self.stage(Wait::Long)?;
                     self.client.give_way(Duration::ZERO)?;
                     return self.write(Event::Changes(changes));
                 }
@@ -312,7 +319,7 @@ impl Sink for SqlSink {
     }
 
     fn commit(&mut self, _: BoundaryKind, state: &State) -> Result<Commit> {
-        self.stage(Lifetime::Commit)?;
+        self.stage(Wait::None)?;
         if let Some(refused) = self.refused.pop() {
             return Ok(Commit::Refused(refused));
         }

@@ -10,14 +10,6 @@ pub struct Field {
     pub ty: Type,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Lifetime {
-    /// Needed only until the end of this commit, so it may be a temporary table.
-    Commit,
-    /// Must outlast `Client::give_way`.
-    Lasting,
-}
-
 pub trait Dialect {
     fn table(&self, name: &TableName) -> String;
 
@@ -29,7 +21,7 @@ pub trait Dialect {
     /// An expression that, under `IS NOT DISTINCT FROM`, tells apart values that are equal but not the same.
     fn exact(&self, expression: &str, ty: Type) -> String;
 
-    /// The schema of temporary tables.
+    /// The schema of temporary tables, which need not outlast `Client::give_way`.
     fn temporary_schema(&self) -> &str;
 
     fn identifier(&self, name: &str) -> String {
@@ -70,6 +62,9 @@ pub trait Client {
         fields: &[Field],
         chunks: &mut dyn Iterator<Item = Result<Vec<ArrayRef>>>,
     ) -> Result<()>;
+
+    /// Whether `load` may be part of the open transaction, which spares new rows the way through a staging table.
+    fn loads_in_transactions(&self) -> bool;
 
     /// Called outside transactions, busy or not, so that a target with one writer or many readers can let readers in.
     fn give_way(&mut self, quiet: Duration) -> Result<()>;
