@@ -6,6 +6,7 @@ mod commands;
 mod faults;
 mod mistakes;
 mod prerequisites;
+mod random;
 mod scenario;
 mod security;
 mod wire;

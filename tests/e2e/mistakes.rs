@@ -85,6 +85,15 @@ fn a_plugin_config_that_names_no_column() {
 }
 
 #[test]
+fn a_mistyped_exclusion_after_a_split() {
+    let mistake = "transforms = [
+        { plugin = 'json-split', tables = ['public.items'], config = { column = 'name', keep = true } },
+        { plugin = 'exclude-columns', tables = ['public.items'], config = { columns = ['nmae'] } },
+    ]";
+    refused(|_| mistake.into(), &["public.items", "nmae"]);
+}
+
+#[test]
 fn a_transform_of_a_table_that_is_not_there() {
     refused(|_| transform("exclude-columns", "columns = ['name']").replace("items", "itmes"), &["public.itmes"]);
 }

@@ -77,8 +77,9 @@ impl Preflight {
         partial_updates: &mut Vec<TableName>,
     ) -> Result<()> {
         let known: Vec<_> = tables.iter().map(|table| table.name.to_string()).collect();
-        let may_appear =
-            |pattern: &str| tables.iter().any(|table| table.open && pattern.starts_with(&format!("{}_", table.name)));
+        let may_appear = |pattern: &str| {
+            tables.iter().any(|table| !table.upcoming.is_empty() && pattern.starts_with(&format!("{}_", table.name)))
+        };
         let plugin = transform.plugin.name();
         for pattern in transform.tables.unmatched(&known).filter(|pattern| !may_appear(pattern)) {
             self.findings.push(Finding::problem(format!(

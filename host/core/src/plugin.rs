@@ -32,6 +32,7 @@ pub struct OutputTable {
     pub fan_out: FanOut,
     pub columns: Vec<OutputColumn>,
     pub child_key: Vec<usize>,
+    pub upcoming: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

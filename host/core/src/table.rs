@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Type;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TableName {
     pub schema: String,
     pub name: String,
@@ -34,7 +34,7 @@ impl fmt::Display for TableName {
 
 /// The copy of a source table that rows descend from. All tables of one origin are copied, swapped in and held back
 /// together.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Origin {
     /// The kind of source, by Debezium's name for it.
     pub connector: String,
@@ -95,6 +95,13 @@ pub struct Table {
     pub identity: Identity,
     /// A transform drops some rows, so an update may concern a row that the target lacks.
     pub filtered: bool,
-    /// A transform may add or widen columns, or add tables, as the data shows them.
-    pub open: bool,
+    /// What the names of columns that a transform may yet add start with.
+    pub upcoming: Vec<String>,
+}
+
+impl Table {
+    /// A table as its source has it.
+    pub fn captured(origin: Origin, columns: Vec<Column>, identity: Identity) -> Self {
+        Self { name: origin.table.clone(), origin, columns, identity, filtered: false, upcoming: Vec::new() }
+    }
 }

@@ -150,10 +150,10 @@ fn output_tables(input: &Table, plan: &Plan) -> Result<Vec<Arc<Table>>> {
     if let Some(column) = mentioned.chain(plan.reads.iter().copied()).find(|&column| column >= input.columns.len()) {
         return Err(fatal!("its plan uses column {column}, and the table has only {}", input.columns.len()));
     }
-    plan.tables.iter().map(|planned| output_table(input, planned, plan.open).map(Arc::new)).collect()
+    plan.tables.iter().map(|planned| output_table(input, planned).map(Arc::new)).collect()
 }
 
-fn output_table(input: &Table, planned: &OutputTable, open: bool) -> Result<Table> {
+fn output_table(input: &Table, planned: &OutputTable) -> Result<Table> {
     let name = TableName::new(&input.name.schema, &planned.name);
     let mut names = BTreeSet::new();
     let is_bad = |name: &str| name.is_empty() || name.contains('\0');
@@ -174,7 +174,7 @@ fn output_table(input: &Table, planned: &OutputTable, open: bool) -> Result<Tabl
         columns: columns.collect(),
         identity: output_identity(input, planned)?,
         filtered: input.filtered || planned.fan_out == FanOut::AtMostOne,
-        open: input.open || open,
+        upcoming: [&input.upcoming[..], &planned.upcoming].concat(),
     })
 }
 

@@ -112,13 +112,7 @@ impl Shape {
             ty: column.codec.ty(),
             id: Some(column.number),
         };
-        Arc::new(Table {
-            name: self.name.clone(),
-            origin: self.origin(copy),
-            columns: self.columns.iter().map(column).collect(),
-            identity: if self.key.is_empty() { Identity::Multiset } else { Identity::Key(self.key.clone()) },
-            filtered: false,
-            open: false,
-        })
+        let identity = if self.key.is_empty() { Identity::Multiset } else { Identity::Key(self.key.clone()) };
+        Arc::new(Table::captured(self.origin(copy), self.columns.iter().map(column).collect(), identity))
     }
 }

@@ -181,3 +181,6 @@ fn by_count(mut counts: Groups<i64>, places: impl Iterator<Item = (Place, Op)>, 
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

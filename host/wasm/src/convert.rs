@@ -44,7 +44,7 @@ pub fn schema(table: &Table) -> wit::Schema {
         name: table.name.name.clone(),
         columns: columns.collect(),
         key: table.identity.key().into_iter().map(|column| column as u32).collect(),
-        open: table.open,
+        upcoming: table.upcoming.clone(),
     }
 }
 
@@ -67,6 +67,7 @@ pub fn plan(plan: wit::Plan) -> Result<Plan> {
             },
             columns: table.columns.into_iter().map(column).collect::<Result<_>>()?,
             child_key: indexes(table.child_key),
+            upcoming: table.upcoming,
         })
     };
     Ok(Plan {
@@ -195,3 +196,6 @@ fn is_valid(scalar: Scalar, value: &[u8]) -> bool {
         _ => true,
     }
 }
+
+#[cfg(test)]
+mod tests;

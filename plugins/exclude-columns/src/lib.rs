@@ -31,7 +31,7 @@ impl Transform for ExcludeColumns {
             }
             table.columns.retain(|column| !matcher.matches(&column.name));
         }
-        if table.columns.is_empty() && !input.open {
+        if table.columns.is_empty() && input.upcoming.is_empty() {
             return Err(format!("this excludes every column of {input}; leave the table out of the source instead"));
         }
         Ok(Self(Plan::new([table])))
@@ -43,7 +43,7 @@ impl Transform for ExcludeColumns {
 }
 
 fn report_unmatched(pattern: &str, input: &Schema) -> Result<(), String> {
-    if input.open {
+    if input.may_gain(pattern) {
         log::info(format_args!("\"{pattern}\" matches no column of {input} so far"));
     } else if pattern.contains(['*', '?']) {
         // One pattern often serves many tables, of which only some have such columns.
@@ -98,10 +98,12 @@ mod tests {
     }
 
     #[test]
-    fn a_pattern_or_an_open_schema_may_match_nothing() {
+    fn a_pattern_or_an_upcoming_name_may_match_nothing() {
         let unchanged = Ok(Plan::new([Table::like(&people())]));
         assert_eq!(plan(r#"["card_*"]"#, &people()), unchanged);
-        assert_eq!(plan(r#"["doc_card"]"#, &Schema { open: true, ..people() }), unchanged);
+        let open = Schema { upcoming: vec!["doc".into()], ..people() };
+        assert_eq!(plan(r#"["doc_card"]"#, &open), unchanged);
+        assert!(plan(r#"["snn"]"#, &open).is_err(), "no document can add this column");
     }
 
     #[test]

@@ -145,6 +145,7 @@ impl Layout {
             };
             let empty =
                 tailrace_plugin::Table::new(&table.name).fan_out(if is_child { FanOut::Many } else { FanOut::One });
+            let empty = empty.expecting(if is_child { "" } else { &config.column });
             table.columns.iter().fold(empty, |plan, (name, role)| match role {
                 Role::Kept(source) => match input.position(source).filter(is_wanted) {
                     Some(index) => plan.keep(name, index),

@@ -23,7 +23,13 @@ impl Plan {
 impl Table {
     /// A table with no columns yet, and one row for each input row.
     pub fn new(name: &str) -> Self {
-        Self { name: name.into(), fan_out: FanOut::One, columns: Vec::new(), child_key: Vec::new() }
+        Self {
+            name: name.into(),
+            fan_out: FanOut::One,
+            columns: Vec::new(),
+            child_key: Vec::new(),
+            upcoming: Vec::new(),
+        }
     }
 
     /// The input table, unchanged.
@@ -34,6 +40,12 @@ impl Table {
 
     pub fn fan_out(self, fan_out: FanOut) -> Self {
         Self { fan_out, ..self }
+    }
+
+    /// Tells later transforms that a revision may add columns whose names start with `prefix`.
+    pub fn expecting(mut self, prefix: &str) -> Self {
+        self.upcoming.push(prefix.into());
+        self
     }
 
     /// Adds the input column with this index, under any name.

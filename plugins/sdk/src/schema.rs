@@ -7,7 +7,13 @@ use crate::{Column, ColumnType, DecimalSize, Scalar, Schema};
 impl Schema {
     /// A table with no columns yet.
     pub fn new(namespace: &str, name: &str) -> Self {
-        Self { namespace: namespace.into(), name: name.into(), columns: Vec::new(), key: Vec::new(), open: false }
+        Self {
+            namespace: namespace.into(),
+            name: name.into(),
+            columns: Vec::new(),
+            key: Vec::new(),
+            upcoming: Vec::new(),
+        }
     }
 
     /// Adds a column.
@@ -34,7 +40,12 @@ impl Schema {
 
     /// As [`require`](Self::require), but `None` where an earlier transform may still add the column.
     pub fn find(&self, name: &str) -> Result<Option<usize>, String> {
-        if self.open { Ok(self.position(name)) } else { self.require(name).map(Some) }
+        if self.may_gain(name) { Ok(self.position(name)) } else { self.require(name).map(Some) }
+    }
+
+    /// Whether an earlier transform may still add a column of this name, in any case.
+    pub fn may_gain(&self, name: &str) -> bool {
+        self.upcoming.iter().any(|prefix| name.to_lowercase().starts_with(&prefix.to_lowercase()))
     }
 
     /// Says that the table lacks this column, and names the nearest one.
@@ -107,10 +118,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_missing_column_is_an_error_unless_the_schema_is_open() {
+    fn a_missing_column_is_an_error_unless_it_is_upcoming() {
         let closed = Schema::new("public", "people").key_column("id", Scalar::Int32).column("email", Scalar::Text);
         assert_eq!(closed.find("email"), Ok(Some(1)));
         assert_eq!(closed.find("EMIAL").unwrap_err(), r#"public.people has no column "EMIAL"; the nearest is "email""#);
-        assert_eq!(Schema { open: true, ..closed }.find("phone"), Ok(None));
+        let open = Schema { upcoming: vec!["doc".into()], ..closed };
+        assert_eq!(open.find("doc_phone"), Ok(None));
+        assert!(open.find("emial").is_err());
     }
 }

@@ -28,3 +28,6 @@ const OPERATIONS: [(Op, &str); 8] = [
 /// The branches of `["null", T]`, as they are written.
 const NULL: u8 = 0;
 const SOME: u8 = 2;
+
+#[cfg(test)]
+mod tests;

@@ -72,7 +72,7 @@ fn a_guard_that_is_null_protects_the_row_too() {
 
 #[test]
 fn a_column_still_to_come_is_null() {
-    let open = Schema { open: true, ..things().0 };
+    let open = Schema { upcoming: vec!["la".into()], ..things().0 };
     assert_eq!(answer("later IS NULL", &open), "TTTTT");
     assert_eq!(answer("later OR later + 1 > 2.5 OR later LIKE 'a%' OR later IN ('a', 'b') OR id = 2", &open), "-T---");
     assert!(filter("Label = 'a'", &open).is_err(), "a slip of case is not a column still to come");

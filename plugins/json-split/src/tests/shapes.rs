@@ -118,7 +118,7 @@ fn very_deep_documents_need_no_stack_and_their_layout_can_be_restored() {
 fn the_column_must_hold_json_or_be_still_to_come() {
     let without = Schema::new("public", "orders").column("docs", Scalar::Json);
     assert!(prepare("", &without, None).err().unwrap().ends_with(r#"the nearest is "docs""#));
-    let open = Schema { open: true, ..without.clone() };
+    let open = Schema { upcoming: vec!["do".into()], ..without.clone() };
     assert_eq!(prepare("", &open, None).unwrap().plan(), Plan::new([Table::like(&open)]));
     assert!(prepare("", &without.column("doc", Scalar::Json.list()), None).err().unwrap().contains("is json[]"));
     assert!(prepare(r#", "max_depth": 33"#, &orders(), None).err().unwrap().contains("at most 32"));
