@@ -41,8 +41,8 @@ fn c_string(text: impl Into<Vec<u8>>) -> Result<CString> {
 /// `message` is NULL or a C string.
 unsafe fn error(message: *const c_char) -> Error {
     // SAFETY: by this function's contract.
-    let message =
-        if message.is_null() { "unknown error".into() } else { unsafe { CStr::from_ptr(message) }.to_string_lossy() };
+    let message = unsafe { if message.is_null() { c"unknown error" } else { CStr::from_ptr(message) } };
+    let message = message.to_string_lossy();
     // The excerpt of SQL that may follow is of our statement, not the user's.
     let message = message.split("\n\nLINE ").next().unwrap_or_default();
     let may_pass = ["No space left on device", "Disk quota exceeded", "Could not set lock"]

@@ -131,7 +131,7 @@ impl Admin {
         if topics.is_empty() {
             return Ok(Vec::new());
         }
-        let (admin, options) = (self.0.admin()?, AdminOptions::new().request_timeout(Some(PATIENCE)));
+        let (admin, options) = (&self.0.admin, AdminOptions::new().request_timeout(Some(PATIENCE)));
         let resources: Vec<_> = topics.iter().map(|topic| ResourceSpecifier::Topic(&topic.name)).collect();
         let described = pollster::block_on(admin.describe_configs(&resources, &options));
         let finding = |(Topic { name, kind }, settings): (&&Topic, rdkafka::admin::ConfigResourceResult)| {
@@ -211,7 +211,7 @@ impl Admin {
         if topics.is_empty() {
             return Ok(());
         }
-        let (admin, names) = (self.0.admin()?, topics.iter().map(String::as_str).collect::<Vec<_>>());
+        let (admin, names) = (&self.0.admin, topics.iter().map(String::as_str).collect::<Vec<_>>());
         let options = AdminOptions::new().request_timeout(Some(PATIENCE)).operation_timeout(Some(PATIENCE));
         let results = pollster::block_on(admin.delete_topics(&names, &options))
             .map_err(|error| failure(&error, "deleting topics"))?;

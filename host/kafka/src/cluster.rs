@@ -77,13 +77,15 @@ pub struct Cluster {
     context: Context,
     /// Asks for metadata, and for the ends of topics with open transactions counted in.
     probe: BaseConsumer<Context>,
+    pub(crate) admin: AdminClient<Context>,
 }
 
 impl Cluster {
     pub fn connect(config: &Config, stop: &Signal) -> Result<Self> {
         let context = Context::default();
         let probe = client(config, &[], &[("isolation.level", "read_uncommitted")], context.clone())?;
-        let cluster = Self { config: config.clone(), stop: stop.clone(), context, probe };
+        let admin = client(config, &[], &[], Context::default())?;
+        let cluster = Self { config: config.clone(), stop: stop.clone(), context, probe, admin };
         let subject = format!("brokers {}", config.brokers);
         let reached = cluster
             .persist(&subject, PATIENCE / 4, || cluster.probe.fetch_metadata(Some(&config.id("control")), ATTEMPT));
@@ -111,10 +113,6 @@ impl Cluster {
             ("enable.partition.eof", "false"),
         ];
         self.client(tuning, &needed, Context::default())
-    }
-
-    pub(crate) fn admin(&self) -> Result<AdminClient<Context>> {
-        self.client(&[], &[], Context::default())
     }
 
     /// Repeats a short request until it succeeds, fails for good, or has taken too long.
@@ -171,8 +169,8 @@ impl Cluster {
             NewTopic::new(name, partitions, TopicReplication::Fixed(replication))
                 .set("cleanup.policy", kind.cleanup_policy())
         });
-        let (admin, options) = (self.admin()?, options.request_timeout(Some(PATIENCE)));
-        let results = pollster::block_on(admin.create_topics(&new.collect::<Vec<_>>(), &options));
+        let options = options.request_timeout(Some(PATIENCE));
+        let results = pollster::block_on(self.admin.create_topics(&new.collect::<Vec<_>>(), &options));
         let results = results.map_err(|error| failure(&error, "creating topics"))?;
         let error = |topic: &&Topic| {
             results.iter().find_map(|result| result.as_ref().err().filter(|(name, _)| *name == topic.name))

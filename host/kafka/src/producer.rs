@@ -109,6 +109,8 @@ impl Sender {
 
     /// Fences off every earlier producer with this id, and settles its last transaction.
     pub fn take_over(&self) -> Result<()> {
+        // With no connection yet, librdkafka would put off looking for the coordinator by half a second.
+        _ = self.producer.client().fetch_metadata(Some(&self.cluster.config.id("control")), ATTEMPT);
         self.transact(|producer| producer.init_transactions(ATTEMPT))
     }
 

@@ -29,13 +29,12 @@ unsafe fn slice<'a, T>(start: *const T, len: usize) -> Option<&'a [T]> {
 }
 
 pub fn rights(cluster: &Cluster, topics: &[&str]) -> Result<BTreeMap<String, Rights>> {
-    let admin = cluster.admin()?;
     let names: Vec<_> = topics.iter().filter_map(|&topic| CString::new(topic).ok()).collect();
     let mut pointers: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
     // SAFETY: each object is created here and destroyed once, after its last use and before the client. The descriptions
     // belong to the event, and are copied out before it goes.
     unsafe {
-        let client = admin.inner().native_ptr();
+        let client = cluster.admin.inner().native_ptr();
         let collection = rd_kafka_TopicCollection_of_topic_names(pointers.as_mut_ptr(), pointers.len());
         let options = rd_kafka_AdminOptions_new(client, rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS);
         let queue = rd_kafka_queue_new(client);

@@ -31,6 +31,7 @@ const TUNING: [(&str, &str); 4] = [
     ("queued.min.messages", "30000"),
 ];
 
+/// The last record that was read.
 #[derive(Serialize, Deserialize)]
 struct Position {
     journal: i64,
@@ -50,7 +51,7 @@ impl Source for KafkaSource {
     fn read(&mut self, state: &State, feed: &Feed) -> Result<()> {
         let topic = self.log.journal();
         self.cluster.ensure(std::slice::from_ref(&topic))?;
-        let (topic, stored) = (topic.name, state.get::<Position>(OWNER)?);
+        let (topic, mut position) = (topic.name, state.get::<Position>(OWNER)?);
         let declarations = state.tables::<Vec<Declaration>>(OWNER)?.into_iter().flatten();
         let mut reader = Reader {
             consumer: Arc::new(self.cluster.consumer(self.stage, &TUNING)?),
@@ -61,10 +62,12 @@ impl Source for KafkaSource {
         declarations.for_each(|declaration| reader.declare(declaration));
         reader.unsaved = State::default();
 
-        // The first record tells whether this is still the journal that the checkpoint speaks of.
-        let (first, mut end) = (self.cluster.extent(&topic)?.0, None);
-        let mut tail = Tail::open(&self.cluster, self.stage, &topic, first)?;
-        let (mut stored, mut position) = (stored, None::<Position>);
+        let ((first, last), mut end) = (self.cluster.extent(&topic)?, None);
+        // The last record that was applied is read again, to see that this is still the same journal.
+
+        let mut again =
+            position.as_ref().map(|position| position.offset).filter(|offset| (first..last).contains(offset));
+        let mut tail = Tail::open(&self.cluster, self.stage, &topic, again.unwrap_or(first))?;
         loop {
             feed.stop().check()?;
             if end.is_none() && self.writer_done.as_ref().is_some_and(Signal::is_raised) {
@@ -79,20 +82,22 @@ impl Source for KafkaSource {
                 continue;
             };
             let record = parse(&message)?;
-            if let Some(stored) = stored.take().filter(|stored| stored.journal == record.journal) {
-                tail = Tail::open(&self.cluster, self.stage, &topic, stored.offset.max(first))?;
-                position = Some(stored);
+            let is_after = |steps| {
+                position
+                    .as_ref()
+                    .is_some_and(|last| (last.journal, last.number + steps) == (record.journal, record.number))
+            };
+            if again.take().is_some() {
+                if !is_after(0) {
+                    tail = Tail::open(&self.cluster, self.stage, &topic, first)?;
+                }
                 continue;
             }
-            let follows = |last: &Position| (last.journal, last.number) == (record.journal, record.number);
-            if record.number != 0 && !position.as_ref().is_some_and(follows) {
+            if record.number != 0 && !is_after(1) {
                 return Err(gap(&format!("topic {topic}")));
             }
-            let here = position.insert(Position {
-                journal: record.journal,
-                number: record.number + 1,
-                offset: message.offset() + 1,
-            });
+            let here =
+                position.insert(Position { journal: record.journal, number: record.number, offset: message.offset() });
             let Some(event) = reader.event(record.entry, here, feed.stop())? else { continue };
             let is_last = matches!(event, Event::Boundary(_)) && end.is_some_and(|end| tail.has_reached(end));
             feed.send(event)?;
@@ -186,7 +191,12 @@ impl Reader {
         } else {
             // The sort is stable, and rows with one sequence number share a partition.
             let mut messages = Vec::new();
-            spans.iter().try_for_each(|span| self.fetch(topic, span, stop, |message| Ok(messages.push(message))))?;
+            spans.iter().try_for_each(|span| {
+                self.fetch(topic, span, stop, |message| {
+                    messages.push(message);
+                    Ok(())
+                })
+            })?;
             messages.sort_by_cached_key(|message| message.payload().and_then(|value| Decoder::sequence(value, header)));
             messages.into_iter().try_for_each(&mut decode)?;
         }

@@ -22,7 +22,10 @@ pub fn assign(consumer: &BaseConsumer<Context>, topic: &str, partition: i32, off
     let assigned = list
         .add_partition_offset(topic, partition, Offset::Offset(offset))
         .and_then(|()| consumer.incremental_assign(&list));
-    assigned.map_err(|error| failure(&error, &format!("topic {topic}")))
+    assigned.map_err(|error| failure(&error, &format!("topic {topic}")))?;
+    // Unasked, librdkafka looks for a new topic's leader only once a second.
+    _ = consumer.fetch_metadata(Some(topic), ATTEMPT);
+    Ok(())
 }
 
 /// A consumer reconnects by itself, so only the loss of all brokers restarts the stage, which is also how users hear.

@@ -39,7 +39,7 @@ pub struct Orphan(pub Place);
 pub fn coalesce(run: &[Changes]) -> Result<Net, Orphan> {
     let places =
         run.iter().enumerate().flat_map(|(b, batch)| batch.ops.iter().enumerate().map(move |(r, &op)| ((b, r), op)));
-    let last_truncate = places.clone().filter(|&(_, op)| op == Op::Truncate).last().map(|(place, _)| place);
+    let last_truncate = places.clone().rfind(|&(_, op)| op == Op::Truncate).map(|(place, _)| place);
     let places = places.skip_while(|&(place, _)| Some(place) <= last_truncate);
     let mut net = Net { truncate: last_truncate.is_some(), ..Net::default() };
     let table = &run[0].table;
