@@ -133,12 +133,12 @@ impl<'a> Admin<'a> {
             ),
         ];
         let mut findings: Vec<_> =
-            problems.into_iter().filter_map(|(applies, text)| applies.then(|| Finding::problem(text))).collect();
+            problems.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| Finding::problem(text)).collect();
         if findings.is_empty() {
             let refused = Session::for_replication(&self.config.url, self.stop).err();
             findings.extend(refused.map(|error| Finding::problem(error.within("a replication connection fails"))));
         }
-        findings.extend(warnings.into_iter().filter_map(|(applies, text)| applies.then(|| Finding::warning(text))));
+        findings.extend(warnings.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| Finding::warning(text)));
         Ok(findings)
     }
 
