@@ -3,10 +3,13 @@
 mod administration;
 mod bank;
 mod commands;
+mod ddl;
 mod faults;
+mod gaps;
 mod mistakes;
 mod prerequisites;
 mod random;
+mod refresh;
 mod scenario;
 mod security;
 mod wire;

@@ -35,7 +35,8 @@ impl Recipe {
         let step = |(step, place): (Option<(&str, String)>, usize)| {
             let ((plugin, config), at, table) = (step?, ["capture", "stream", "sink"][place], self.table);
             Some(format!(
-                "[[transforms]]\nplugin = '{plugin}'\nat = '{at}'\ntables = ['public.{table}']\nconfig = {{ {config} }}\n"
+                "[[transforms]]\nplugin = '{plugin}'\nat = '{at}'\ntables = ['public.{table}']\n\
+                 config = {{ {config} }}\n"
             ))
         };
         steps.into_iter().zip(places).filter_map(step).collect()
@@ -109,7 +110,8 @@ fn the_target_follows_random_changes(route: Route) {
         // This row passes every filter, so that each column and child table is discovered at once.
         source.sql(&format!(
             "CREATE TABLE {table} (id int {key}, n int, big text, doc json);
-             ALTER TABLE {table} ALTER big SET STORAGE EXTERNAL, ALTER doc SET STORAGE EXTERNAL, REPLICA IDENTITY {identity};
+             ALTER TABLE {table} ALTER big SET STORAGE EXTERNAL, ALTER doc SET STORAGE EXTERNAL;
+             ALTER TABLE {table} REPLICA IDENTITY {identity};
              INSERT INTO {table} VALUES (2, 1, 'a', '{{\"v\": 1, \"xs\": [1]}}')"
         ));
     }

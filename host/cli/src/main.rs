@@ -4,6 +4,7 @@ mod commands;
 mod console;
 mod pipeline;
 mod preflight;
+mod requests;
 mod spec;
 
 use std::path::PathBuf;
@@ -68,6 +69,13 @@ enum Command {
         #[arg(long, default_value = "table")]
         format: Format,
     },
+    /// Copy tables again and swap them in, whether or not the pipeline is running
+    Refresh {
+        file: PathBuf,
+        /// As schema.table, with * and ?; may be repeated [default: all]
+        #[arg(long)]
+        table: Vec<String>,
+    },
     /// Remove the pipeline's slot, publication, topics and checkpoint; the target's tables stay
     Drop {
         file: PathBuf,
@@ -106,6 +114,7 @@ fn execute(command: Command) -> Result<ExitCode> {
             commands::run::run(&Pipeline::load(&file, &stop)?, stage, once)?;
         }
         Command::Query { file, sql, format } => commands::query::query(&Pipeline::load(&file, &stop)?, &sql, format)?,
+        Command::Refresh { file, table } => commands::refresh::refresh(&Pipeline::load(&file, &stop)?, table)?,
         Command::Drop { file, yes } => commands::drop::drop(&Pipeline::load(&file, &stop)?, yes)?,
     }
     Ok(ExitCode::SUCCESS)

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use tailrace_core::{Result, Signal, fatal};
+use tailrace_core::{Requests, Result, Signal, fatal};
 use tailrace_duckdb::{Access, DuckDb};
 use tailrace_engine::Transform;
-use tailrace_kafka::{Cluster, Log, RegistryConfig};
+use tailrace_kafka::{Cluster, KafkaRequests, Log, RegistryConfig};
 use tailrace_sql::SqlSink;
 use tailrace_wasm::Module;
 
+use crate::requests::LocalRequests;
 use crate::spec::{self, KafkaSpec, SourceKind, Spec, StageName, TargetKind, TransformSpec};
 
 const INTERVAL: Duration = Duration::from_millis(250);
@@ -130,6 +131,15 @@ impl Pipeline {
             credentials,
             ca: kafka.schema_registry_ca.as_ref().map(|path| self.folder.join(path)),
         }))
+    }
+
+    pub fn requests(&self, cluster: Option<Arc<Cluster>>) -> Result<Arc<dyn Requests>> {
+        Ok(match cluster {
+            Some(cluster) => Arc::new(KafkaRequests::new(cluster)),
+            None => Arc::new(LocalRequests::new(
+                self.target_path()?.with_added_extension(format!("{}.requests", self.spec.name.0)),
+            )),
+        })
     }
 
     pub fn target_path(&self) -> Result<PathBuf> {

@@ -30,6 +30,9 @@ impl Preflight {
         let (mut tables, mut partial_updates) = (None, Vec::new());
         if let Some(report) = this.note(source.transpose())?.flatten() {
             this.findings.extend(report.findings);
+            if depth == Depth::Thorough || !report.has_begun {
+                this.findings.extend(report.obstacles);
+            }
             (this.fixes, tables, partial_updates) = (report.fixes, Some(report.tables), report.partial_updates);
         }
         for &stage in stages {

@@ -10,6 +10,7 @@ mod feed;
 mod finding;
 mod pattern;
 mod plugin;
+mod request;
 mod stage;
 mod state;
 mod table;
@@ -26,7 +27,8 @@ pub use pattern::{Patterns, nearest};
 pub use plugin::{
     Content, FanOut, Output, OutputColumn, OutputRows, OutputTable, Plan, Plugin, Rejection, Transformer,
 };
-pub use stage::{Claim, Commit, LocalRequests, Pace, Requests, Sink, Source, Spoiled};
+pub use request::{Request, Requests, Spoiled};
+pub use stage::{Claim, Commit, Pace, Sink, Source};
 pub use state::State;
 pub use table::{Column, Identity, Origin, Table, TableName};
 pub use types::{Scalar, Type};

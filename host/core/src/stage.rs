@@ -1,11 +1,8 @@
 //! The contracts at the two ends of a stage.
 
-use std::sync::Mutex;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use crate::{BoundaryKind, Error, Event, Feed, Origin, Result, State, calendar, fatal};
+use crate::{BoundaryKind, Error, Event, Feed, Result, Spoiled, State, calendar, fatal};
 
 pub trait Source: Send {
     /// Sends, in commit order, exactly the events that follow the boundary at which `state` was committed.
@@ -72,36 +69,4 @@ pub enum Commit {
     /// Nothing was committed, because these changes need rows that the target lacks. Write `Event::Spoiled` and commit
     /// again.
     Refused(Spoiled),
-}
-
-/// A copy that the log's changes can no longer keep right.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Spoiled {
-    pub origin: Origin,
-    pub cause: String,
-}
-
-/// The way back from any stage to capture, for asking that a table be copied again.
-///
-/// A request names the copy that is spoiled, so one that is repeated or late does no harm.
-pub trait Requests: Send + Sync {
-    fn ask(&self, request: &Spoiled) -> Result<()>;
-
-    /// The requests not taken before. The first call returns all that were made before it.
-    fn take(&self) -> Result<Vec<Spoiled>>;
-}
-
-/// Requests within one process.
-#[derive(Default)]
-pub struct LocalRequests(Mutex<Vec<Spoiled>>);
-
-impl Requests for LocalRequests {
-    fn ask(&self, request: &Spoiled) -> Result<()> {
-        self.0.lock().unwrap().push(request.clone());
-        Ok(())
-    }
-
-    fn take(&self) -> Result<Vec<Spoiled>> {
-        Ok(std::mem::take(&mut self.0.lock().unwrap()))
-    }
 }

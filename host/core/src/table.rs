@@ -42,7 +42,7 @@ pub struct Origin {
     pub table: TableName,
     /// The source's own number for the table, which a rename keeps.
     pub id: u64,
-    /// Grows with each copy.
+    /// When the copy began, which tells it from every other.
     pub copy: u64,
 }
 

@@ -69,7 +69,8 @@ impl Dialect for DuckDialect {
     fn list_tables(&self) -> String {
         let ours = "WHERE database_name = current_database() AND NOT internal";
         format!(
-            "SELECT schema_name, table_name FROM duckdb_tables() {ours} UNION ALL SELECT schema_name, view_name FROM duckdb_views() {ours}"
+            "SELECT schema_name, table_name FROM duckdb_tables() {ours}
+             UNION ALL SELECT schema_name, view_name FROM duckdb_views() {ours}"
         )
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tailrace_core::{Changes, Column, Patterns, Plugin, Result, Table, TableName, fatal};
 
-use crate::step::{Learnt, Step};
+use crate::step::{Learnt, Step, Withheld};
 
 pub struct Transform {
     pub plugin: Box<dyn Plugin>,
@@ -41,12 +41,18 @@ impl Memory {
         self.recipe == recipe(transforms, &self.names)
     }
 
-    pub fn is_transformed(&self) -> bool {
-        !self.recipe.is_empty()
-    }
-
-    pub fn withheld(&self) -> impl Iterator<Item = &Column> {
-        self.learnt.values().flat_map(|learnt| &learnt.withheld)
+    /// The columns that are dropped by transforms which are still there, unchanged.
+    pub fn withheld<'a>(&'a self, transforms: &'a [Transform]) -> impl Iterator<Item = &'a Column> {
+        let stands = |withheld: &&Withheld| {
+            transforms.iter().any(|transform| {
+                transform.plugin.digest() == withheld.digest && transform.tables.matches(&withheld.table)
+            })
+        };
+        self.learnt
+            .values()
+            .filter_map(|learnt| learnt.withheld.as_ref())
+            .filter(stands)
+            .flat_map(|withheld| &withheld.columns)
     }
 
     /// Discoveries outlive a copy, so that tables and columns keep their names.

@@ -77,6 +77,10 @@ impl Cycle {
         self.last_commit.map_or(Duration::ZERO, |last| self.pace.interval.saturating_sub(last.elapsed()))
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.opened.is_none()
+    }
+
     pub fn quiet(&self) -> Duration {
         self.last_activity.elapsed()
     }

@@ -111,6 +111,10 @@ impl<'a> Flow<'a> {
     }
 
     fn spoil(&mut self, spoiled: Spoiled) -> Result<Option<Event>> {
+        // A target remembers its tables across a `drop`, and the stage does not.
+        if !self.lineages.get(&spoiled.origin.table).is_some_and(|(lineage, _)| lineage.origin == spoiled.origin) {
+            return Ok(None);
+        }
         let lineage = self.edit(&spoiled.origin)?;
         let is_news = lineage.spoiled.replace(spoiled.cause.clone()).is_none();
         Ok(is_news.then_some(Event::Spoiled(spoiled)))
@@ -144,7 +148,7 @@ impl<'a> Flow<'a> {
         for input in inputs {
             tables.extend(chain.run(Changes::empty(input), &mut memory)?.batches.into_iter().map(|batch| batch.table));
         }
-        let unforeseen = is_new && self.loaded && !memory.is_transformed() && !self.selected.names(&origin.table);
+        let unforeseen = is_new && self.loaded && !self.selected.names(&origin.table);
         self.refuse_leaks(origin, &tables, unforeseen)?;
         let lineage = Lineage { origin: origin.clone(), copying: true, spoiled: None, memory };
         self.lineages.insert(origin.table.clone(), (lineage, chain));
@@ -154,10 +158,9 @@ impl<'a> Flow<'a> {
 
     /// DDL must not bring out a column that the transforms, as they stand, were dropping.
     fn refuse_leaks(&self, origin: &Origin, tables: &[Arc<Table>], unforeseen: bool) -> Result<()> {
-        let in_force = self.lineages.values().filter(|(lineage, _)| lineage.memory.suits(self.transforms));
-        for (earlier, _) in in_force {
+        for (earlier, _) in self.lineages.values() {
             let same_table = earlier.origin.id == origin.id;
-            for withheld in earlier.memory.withheld() {
+            for withheld in earlier.memory.withheld(self.transforms) {
                 let was = format!("{}.{}", earlier.origin.table, withheld.name);
                 for column in tables.iter().flat_map(|table| &table.columns) {
                     if same_table && column.id.is_some() && column.id == withheld.id {

@@ -8,4 +8,4 @@ mod stage;
 mod step;
 
 pub use chain::{Transform, plan};
-pub use stage::{Ending, Outcome, Progress, Stage};
+pub use stage::{Ending, Progress, Stage};

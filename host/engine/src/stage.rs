@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use tailrace_core::{
-    Boundary, BoundaryKind, Claim, Commit, Event, Inbox, Next, Patterns, Received, Requests, Result, Signal, Sink,
-    Source, Spoiled, TableName, feed,
+    Boundary, BoundaryKind, Claim, Commit, Event, Inbox, Next, Patterns, Received, Request, Requests, Result, Signal,
+    Sink, Source, Spoiled, TableName, fatal, feed,
 };
 
 use crate::Transform;
@@ -30,11 +30,6 @@ pub enum Ending {
     Never,
 }
 
-pub struct Outcome {
-    /// Tables that wait for a copy.
-    pub stale: Vec<Spoiled>,
-}
-
 pub struct Stage<'a> {
     pub name: &'a str,
     pub source: &'a dyn Fn() -> Result<Box<dyn Source>>,
@@ -48,8 +43,9 @@ pub struct Stage<'a> {
 }
 
 impl Stage<'_> {
-    /// Runs until the source ends, `stop` is raised, or an error comes that no retry can cure.
-    pub fn run(&self, stop: &Signal) -> Result<Outcome> {
+    /// Runs until the source ends, `stop` is raised, or an error comes that no retry can cure. Returns the tables
+    /// that are left waiting for a copy.
+    pub fn run(&self, stop: &Signal) -> Result<Vec<Spoiled>> {
         let (mut pause, mut claim) = (FIRST_PAUSE, Claim::fresh());
         loop {
             let started = Instant::now();
@@ -69,7 +65,7 @@ impl Stage<'_> {
         }
     }
 
-    fn attempt(&self, claim: &mut Claim, stop: &Signal) -> Result<Outcome> {
+    fn attempt(&self, claim: &mut Claim, stop: &Signal) -> Result<Vec<Spoiled>> {
         let mut sink = (self.sink)()?;
         let state = sink.open(*claim)?;
         claim.is_renewal = true;
@@ -84,13 +80,20 @@ impl Stage<'_> {
             let cycle = Cycle::new(sink.pace());
             let written = Pump { stage: self, flow, sink, cycle, inbox }.run();
             let read = reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-            written.and_then(|outcome| read.map(|()| outcome))
+            let (stale, is_whole) = written?;
+            read?;
+            let unfinished = || {
+                fatal!(
+                    "capture has not finished its first load or a large transaction; run this stage again when it has"
+                )
+            };
+            is_whole.then_some(stale).ok_or_else(unfinished)
         })
     }
 
     fn request(&self, spoiled: &Spoiled) -> Result<()> {
         log::warn!("{}: {} is stale until it is copied again: {}", self.name, spoiled.origin.table, spoiled.cause);
-        self.requests.ask(spoiled)
+        self.requests.ask(&Request::Replace(spoiled.clone()))
     }
 }
 
@@ -105,7 +108,8 @@ struct Pump<'a> {
 }
 
 impl Pump<'_> {
-    fn run(mut self) -> Result<Outcome> {
+    /// Returns the stale tables, and whether all that arrived is committed.
+    fn run(mut self) -> Result<(Vec<Spoiled>, bool)> {
         loop {
             match self.inbox.receive(self.cycle.patience()) {
                 Received::Event(Event::Boundary(boundary)) => self.cycle.reach(boundary),
@@ -118,7 +122,7 @@ impl Pump<'_> {
             }
         }
         self.commit()?;
-        Ok(Outcome { stale: self.flow.stale() })
+        Ok((self.flow.stale(), self.cycle.is_empty()))
     }
 
     fn write(&mut self, event: Event) -> Result<()> {

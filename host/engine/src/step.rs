@@ -18,10 +18,17 @@ pub struct Learnt {
     discovered: Option<String>,
     /// The columns that were read for the rows of this copy, once there are rows.
     read: Option<Vec<Column>>,
-    /// Columns that are neither read nor kept.
-    pub withheld: Vec<Column>,
+    pub withheld: Option<Withheld>,
     #[serde(skip)]
     pub changed: bool,
+}
+
+/// The columns of a table that a plugin neither reads nor keeps.
+#[derive(Serialize, Deserialize)]
+pub struct Withheld {
+    pub table: TableName,
+    pub digest: String,
+    pub columns: Vec<Column>,
 }
 
 impl Learnt {
@@ -44,7 +51,8 @@ impl Step {
         let kept = plan.tables.iter().flat_map(|table| &table.columns).map(|column| column.content);
         let used: BTreeSet<_> = kept.filter_map(kept_column).chain(plan.reads.iter().copied()).collect();
         let withheld = input.columns.iter().enumerate().filter(|(i, _)| !used.contains(i));
-        learnt.withheld = withheld.map(|(_, column)| column.clone()).collect();
+        let columns = withheld.map(|(_, column)| column.clone()).collect();
+        learnt.withheld = Some(Withheld { table: input.name.clone(), digest: plugin.digest().into(), columns });
         learnt.changed = true;
         Ok(Self { input, plan, tables, transformer })
     }

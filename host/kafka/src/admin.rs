@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rdkafka::TopicPartitionList;
-use rdkafka::admin::{AdminOptions, ResourceSpecifier};
+use rdkafka::admin::AdminOptions;
 use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use tailrace_core::{Finding, Next, Result, Signal, TableName};
@@ -111,11 +111,14 @@ impl Admin {
             match error {
                 None => creatable.push(name.as_str()),
                 Some(Code::TopicAuthorizationFailed) => findings.push(Finding::problem(format!(
-                    "the topic {name} is missing; create it with cleanup.policy={}{}, or add an ACL that allows Create on it",
+                    "the topic {name} is missing; create it with cleanup.policy={}{}, or add an ACL that allows \
+                     Create on it",
                     kind.cleanup_policy(),
                     if *kind == Kind::Changes { "" } else { " and one partition" }
                 ))),
-                Some(code) => findings.push(Finding::problem(failure(&KafkaError::AdminOp(code), &format!("topic {name}")))),
+                Some(code) => {
+                    findings.push(Finding::problem(failure(&KafkaError::AdminOp(code), &format!("topic {name}"))))
+                }
             }
         }
         if depth == Depth::Thorough && !creatable.is_empty() {
@@ -131,11 +134,8 @@ impl Admin {
         if topics.is_empty() {
             return Ok(Vec::new());
         }
-        let (admin, options) = (&self.0.admin, AdminOptions::new().request_timeout(Some(PATIENCE)));
-        let resources: Vec<_> = topics.iter().map(|topic| ResourceSpecifier::Topic(&topic.name)).collect();
-        let described = pollster::block_on(admin.describe_configs(&resources, &options));
-        let finding = |(Topic { name, kind }, settings): (&&Topic, rdkafka::admin::ConfigResourceResult)| {
-            let setting = |key| settings.as_ref().ok()?.get(key)?.value.clone();
+        let finding = |(Topic { name, kind }, settings): (&&Topic, BTreeMap<String, String>)| {
+            let setting = |key| settings.get(key).cloned();
             let Some(policy) = setting("cleanup.policy") else {
                 return Some(acl("DescribeConfigs", &format!("topic {name}")));
             };
@@ -151,11 +151,7 @@ impl Admin {
                 kind.cleanup_policy()
             )))
         };
-        Ok(topics
-            .iter()
-            .zip(described.map_err(|error| failure(&error, "describing topics"))?)
-            .filter_map(finding)
-            .collect())
+        Ok(topics.iter().zip(self.0.settings(topics)?).filter_map(finding).collect())
     }
 
     fn check_group(&self, stage: &str) -> Result<Option<Finding>> {

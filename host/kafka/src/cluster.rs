@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::admin::{AdminClient, AdminOptions, ConfigResourceResult, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
@@ -55,20 +55,17 @@ pub fn failure(error: &KafkaError, subject: &str) -> Error {
         Some(Code::Authentication | Code::SaslAuthenticationFailed) => {
             (Next::Stop, "; check the sasl keys of [kafka.properties]")
         }
-        Some(Code::InvalidReplicationFactor | Code::InvalidPartitions | Code::PolicyViolation | Code::InvalidTopic) => {
+        Some(Code::InvalidReplicationFactor | Code::InvalidPartitions | Code::PolicyViolation) => {
             (Next::Stop, "; create the topic by hand, or change `partitions` or `replication_factor` under [kafka]")
         }
-        Some(Code::AutoOffsetReset | Code::OffsetOutOfRange) => return gap(subject),
+
+        Some(Code::InvalidTopic) => (
+            Next::Stop,
+            "; Kafka allows no two names that differ only in . and _, so rename or exclude one of the tables",
+        ),
         _ => (Next::Retry, ""),
     };
     Error::new(next, format!("Kafka, {subject}: {error}{remedy}"))
-}
-
-pub fn gap(subject: &str) -> Error {
-    fatal!(
-        "Kafka, {subject}: changes that have not been applied are gone, through retention, compaction or deletion; \
-         start over with `tailrace drop` and `tailrace run`, which keeps the target readable meanwhile"
-    )
 }
 
 pub struct Cluster {
@@ -145,13 +142,27 @@ impl Cluster {
 
     /// The first offset of a topic of one partition, and the one after its last.
     pub(crate) fn extent(&self, topic: &str) -> Result<(i64, i64)> {
-        self.persist(&format!("topic {topic}"), PATIENCE, || self.probe.fetch_watermarks(topic, 0, ATTEMPT))
+        self.partition_extent(topic, 0)
+    }
+
+    pub(crate) fn partition_extent(&self, topic: &str, partition: i32) -> Result<(i64, i64)> {
+        self.persist(&format!("topic {topic}"), PATIENCE, || self.probe.fetch_watermarks(topic, partition, ATTEMPT))
     }
 
     pub(crate) fn is_empty(&self, topic: &str, partitions: i32) -> Result<bool> {
-        let extent =
-            |partition| self.persist(topic, PATIENCE, || self.probe.fetch_watermarks(topic, partition, ATTEMPT));
-        (0..partitions).try_fold(true, |empty, partition| Ok(empty && extent(partition)?.1 == 0))
+        (0..partitions).try_fold(true, |empty, partition| Ok(empty && self.partition_extent(topic, partition)?.1 == 0))
+    }
+
+    /// Each topic's settings; none, for a topic that may not be described.
+    pub(crate) fn settings(&self, topics: &[&Topic]) -> Result<Vec<BTreeMap<String, String>>> {
+        let resources: Vec<_> = topics.iter().map(|topic| ResourceSpecifier::Topic(&topic.name)).collect();
+        let options = AdminOptions::new().request_timeout(Some(PATIENCE));
+        let described = pollster::block_on(self.admin.describe_configs(&resources, &options));
+        let settings = |resource: ConfigResourceResult| {
+            let entries = resource.into_iter().flat_map(|resource| resource.entries);
+            entries.filter_map(|entry| Some((entry.name, entry.value?))).collect()
+        };
+        Ok(described.map_err(|error| failure(&error, "describing topics"))?.into_iter().map(settings).collect())
     }
 
     /// The number of partitions of one topic, or of every topic that can be seen.

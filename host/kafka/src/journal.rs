@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use tailrace_core::{BoundaryKind, Origin, Spoiled, Table, TableName};
 
@@ -24,13 +25,11 @@ pub struct Record {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Entry {
-    /// The shape of a table's rows from here on.
+    /// The shape of a table's rows from here on, until its origin's next `Copy`.
     Table(Declaration),
-    Rows {
-        origin: TableName,
-        table: TableName,
-        spans: Vec<Span>,
-    },
+    /// A piece of the next rows' oversized messages.
+    Part(Part),
+    Rows(Rows),
     Copy {
         origin: Origin,
         tables: Vec<Arc<Table>>,
@@ -52,6 +51,42 @@ pub struct Declaration {
     pub topic: String,
     /// What each value starts with, naming its schema.
     pub header: Vec<u8>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Rows {
+    pub origin: TableName,
+    pub table: TableName,
+    pub spans: Vec<Span>,
+    pub last_sequence: u64,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub oversized: Vec<Oversized>,
+}
+
+/// A message that has only a stand-in on its topic.
+#[derive(Serialize, Deserialize)]
+pub struct Oversized {
+    /// Its place among the messages in commit order, tombstones aside.
+    pub ordinal: usize,
+    pub len: usize,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Part(pub Vec<u8>);
+
+impl From<Part> for String {
+    fn from(part: Part) -> Self {
+        BASE64_STANDARD.encode(part.0)
+    }
+}
+
+impl TryFrom<String> for Part {
+    type Error = base64::DecodeError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        BASE64_STANDARD.decode(text).map(Self)
+    }
 }
 
 /// Messages of one partition. Offsets may be skipped between them.

@@ -4,7 +4,9 @@
 mod admin;
 mod avro;
 mod cluster;
+mod fetch;
 mod journal;
+mod outlet;
 mod producer;
 mod registry;
 mod requests;

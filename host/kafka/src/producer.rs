@@ -13,15 +13,16 @@ use crate::Cluster;
 use crate::cluster::{ATTEMPT, PATIENCE, failure};
 use crate::journal::Span;
 
-const TUNING: [(&str, &str); 7] = [
+/// A topic's own limit is the one that counts, up to this.
+pub const LARGEST_MESSAGE: usize = 100 << 20;
+
+const TUNING: [(&str, &str); 6] = [
     ("compression.type", "lz4"),
     // A batch leaves when it is full or flushed. librdkafka spins through the last millisecond of a linger.
     ("linger.ms", "200"),
     ("batch.size", "524288"),
     ("queue.buffering.max.messages", "1000000"),
     ("queue.buffering.max.kbytes", "131072"),
-    // The topic's own limit is the one that counts.
-    ("message.max.bytes", "104857600"),
     ("socket.nagle.disable", "true"),
 ];
 
@@ -86,21 +87,19 @@ pub struct Sender {
     producer: BaseProducer<Context>,
     cluster: Arc<Cluster>,
     subject: String,
-    /// The size and the name of the largest row since the last flush, if one was large.
-    pub largest: Option<(usize, String)>,
 }
 
 impl Sender {
     pub fn new(cluster: Arc<Cluster>, transactional_id: Option<&str>) -> Result<Self> {
-        let mut needed = vec![("enable.idempotence", "true"), ("delivery.report.only.error", "false")];
+        let largest = LARGEST_MESSAGE.to_string();
+        let mut needed = vec![
+            ("message.max.bytes", &*largest),
+            ("enable.idempotence", "true"),
+            ("delivery.report.only.error", "false"),
+        ];
         needed.extend(transactional_id.map(|id| ("transactional.id", id)));
         let producer = cluster.client(&TUNING, &needed, Context::default())?;
-        Ok(Self {
-            producer,
-            cluster,
-            subject: format!("transactional id {}", transactional_id.unwrap_or_default()),
-            largest: None,
-        })
+        Ok(Self { producer, cluster, subject: format!("transactional id {}", transactional_id.unwrap_or_default()) })
     }
 
     fn transact(&self, step: impl Fn(&BaseProducer<Context>) -> KafkaResult<()>) -> Result<()> {
@@ -173,12 +172,7 @@ impl Sender {
         if !matches!(error.rdkafka_error_code(), Some(Code::MessageSizeTooLarge | Code::MessageBatchTooLarge)) {
             return failure(error, &format!("topic {topic}"));
         }
-        let culprit = self.largest.as_ref().map(|(bytes, row)| format!(" (the largest is {row}, of {bytes} bytes)"));
-        fatal!(
-            "a message is too large for the topic {topic}{}; raise the topic's max.message.bytes, or exclude the large \
-             column at capture",
-            culprit.unwrap_or_default()
-        )
+        fatal!("the topic {topic} refuses a message for its size; raise its max.message.bytes to at least 1 MB")
     }
 }
 

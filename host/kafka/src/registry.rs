@@ -93,7 +93,8 @@ impl Registry {
             (409, _) => Err(fail(
                 Next::Stop,
                 format!(
-                    "finds the new schema of {subject} incompatible; once its readers are ready, set the subject's compatibility to NONE"
+                    "finds the new schema of {subject} incompatible; once its readers are ready, set the subject's \
+                     compatibility to NONE"
                 ),
             )),
             (408 | 429 | 500.., _) => Err(fail(Next::Retry, format!("answers {status} {said}"))),

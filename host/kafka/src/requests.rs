@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rdkafka::Message;
 use rdkafka::producer::BaseRecord;
-use tailrace_core::{Requests, Result, Spoiled};
+use tailrace_core::{Request, Requests, Result};
 
 use crate::producer::Sender;
 use crate::tail::Tail;
@@ -28,10 +28,9 @@ impl KafkaRequests {
 }
 
 impl Requests for KafkaRequests {
-    fn ask(&self, request: &Spoiled) -> Result<()> {
+    fn ask(&self, request: &Request) -> Result<()> {
         let (topic, sender) = (self.topic()?, Sender::new(self.cluster.clone(), None)?);
-        // Not by table alone: compaction would let a late request for an old copy replace one for the current copy.
-        let key = format!("{} {}", request.origin.table.quoted(), request.origin.copy);
+        let key = request.key();
         sender.send(
             BaseRecord::with_opaque_to(&topic, 0)
                 .partition(0)
@@ -41,7 +40,7 @@ impl Requests for KafkaRequests {
         sender.flush().map(drop)
     }
 
-    fn take(&self) -> Result<Vec<Spoiled>> {
+    fn take(&self) -> Result<Vec<Request>> {
         let mut slot = self.tail.lock().unwrap();
         // After an error the tail is gone, and the next call reads from the start.
         let (mut tail, mut messages) = match slot.take() {

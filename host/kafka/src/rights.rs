@@ -31,8 +31,8 @@ unsafe fn slice<'a, T>(start: *const T, len: usize) -> Option<&'a [T]> {
 pub fn rights(cluster: &Cluster, topics: &[&str]) -> Result<BTreeMap<String, Rights>> {
     let names: Vec<_> = topics.iter().filter_map(|&topic| CString::new(topic).ok()).collect();
     let mut pointers: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
-    // SAFETY: each object is created here and destroyed once, after its last use and before the client. The descriptions
-    // belong to the event, and are copied out before it goes.
+    // SAFETY: each object is created here and destroyed once, after its last use and before the client. The
+    // descriptions belong to the event, and are copied out before it goes.
     unsafe {
         let client = cluster.admin.inner().native_ptr();
         let collection = rd_kafka_TopicCollection_of_topic_names(pointers.as_mut_ptr(), pointers.len());

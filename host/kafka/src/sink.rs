@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rdkafka::Message;
-use rdkafka::message::{Header, OwnedHeaders, OwnedMessage};
+use rdkafka::message::OwnedMessage;
 use serde::{Deserialize, Serialize};
 use tailrace_core::{
     BoundaryKind, Changes, Claim, Commit, Event, Pace, Result, Sink, State, Table, TableName, calendar, fatal,
@@ -14,6 +14,7 @@ use tailrace_core::{
 
 use crate::avro::{self, Encoder, Part};
 use crate::journal::{self, Declaration, Entry, FORMAT, json};
+use crate::outlet::Outlet;
 use crate::producer::{Record, Sender};
 use crate::registry::Registry;
 use crate::tail::Tail;
@@ -21,8 +22,8 @@ use crate::{Cluster, Log};
 
 const OWNER: &str = "journal";
 const TRANSACTION_BYTES: usize = 16 << 20;
-/// A row of this size is named if the broker refuses a message.
-const LARGE_ROW: usize = 64 << 10;
+/// Kafka's default, for a topic that does not tell its own.
+const MESSAGE_LIMIT: usize = 1 << 20;
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
@@ -30,12 +31,6 @@ struct Stored {
     journal: i64,
     next_number: u64,
     writer: i64,
-}
-
-struct Outlet {
-    encoder: Encoder,
-    topic: String,
-    partitions: u32,
 }
 
 pub struct KafkaSink {
@@ -85,7 +80,7 @@ impl KafkaSink {
             .entries()
             .try_for_each(|(key, value)| self.put(&topic, Some(key.as_bytes()), value.map(str::as_bytes)))?;
         self.sender.commit()?;
-        (self.in_transaction, self.batches, self.sender.largest) = (false, 0, None);
+        (self.in_transaction, self.batches) = (false, 0);
         Ok(())
     }
 
@@ -111,7 +106,13 @@ impl KafkaSink {
             return Ok(name);
         }
         let topic = self.log.changes(&table.name);
-        let (partitions, topic) = (self.cluster.ensure(std::slice::from_ref(&topic))?[0] as u32, topic.name);
+        let partitions = self.cluster.ensure(std::slice::from_ref(&topic))?[0] as u32;
+        let limit = self
+            .cluster
+            .settings(&[&topic])?
+            .iter()
+            .find_map(|settings| settings.get("max.message.bytes")?.parse().ok());
+        let topic = topic.name;
         let key = State::table_key(OWNER, &table.name);
         self.put(&self.log.state().name, Some(key.as_bytes()), Some(&json(&topic)))?;
         let header = self.publish(table, &topic, Part::Value)?;
@@ -119,37 +120,14 @@ impl KafkaSink {
             (!table.identity.key().is_empty()).then(|| self.publish(table, &topic, Part::Key)).transpose()?;
         let encoder = Encoder::new(table.clone(), self.log.name(), header.clone(), key_header);
         self.entries.push(Entry::Table(Declaration { table: table.clone(), topic: topic.clone(), header }));
-        self.outlets.insert(name.clone(), Outlet { encoder, topic, partitions });
+        self.outlets.insert(name.clone(), Outlet { encoder, topic, partitions, limit: limit.unwrap_or(MESSAGE_LIMIT) });
         Ok(name)
     }
 
     fn produce(&mut self, changes: &Changes) -> Result<()> {
         let name = self.declare(&changes.table)?;
-        let (outlet, sender) = (&self.outlets[&name], &mut self.sender);
         self.batches += 1;
-        outlet.encoder.encode(changes, |message| {
-            let size = message.value.map_or(0, <[u8]>::len);
-            if size > sender.largest.as_ref().map_or(LARGE_ROW, |largest| largest.0) {
-                sender.largest = Some((size, changes.describe(message.row)));
-            }
-            let partition = match message.routing {
-                Some(key) if outlet.partitions > 1 => {
-                    (murmur2::murmur2(key, murmur2::KAFKA_SEED) & 0x7fff_ffff) % outlet.partitions
-                }
-                _ => 0,
-            };
-            let headers =
-                message.other_key.map(|(key, value)| OwnedHeaders::new().insert(Header { key, value: Some(value) }));
-            let record = Record::with_opaque_to(&outlet.topic, self.batches).partition(partition as i32);
-            sender.send(Record {
-                key: message.key,
-                payload: message.value,
-                headers,
-                timestamp: Some(message.sent_at / 1000),
-                ..record
-            })
-        })?;
-        self.entries.push(Entry::Rows { origin: name.0, table: name.1, spans: Vec::new() });
+        self.entries.extend(self.outlets[&name].send(changes, self.batches, &self.sender)?);
         self.sender.serve(Duration::ZERO)
     }
 }
@@ -201,8 +179,8 @@ impl Sink for KafkaSink {
         let entry = match event {
             Event::Changes(changes) => return self.produce(&changes),
             Event::Copy { origin, tables, estimated_rows } => {
-                tables.iter().try_for_each(|table| self.declare(table).map(drop))?;
-                Entry::Copy { origin, tables, estimated_rows }
+                self.entries.push(Entry::Copy { origin, tables: tables.clone(), estimated_rows });
+                return tables.iter().try_for_each(|table| self.declare(table).map(drop));
             }
             Event::Copied(origin) => Entry::Copied(origin),
             Event::Spoiled(spoiled) => Entry::Spoiled(spoiled),
@@ -218,8 +196,8 @@ impl Sink for KafkaSink {
         let (topic, mut landed) = (self.log.journal().name, self.sender.flush()?.into_iter());
         self.entries.push(Entry::Boundary { kind, written_at: calendar::now() });
         for mut entry in std::mem::take(&mut self.entries) {
-            if let Entry::Rows { spans, .. } = &mut entry {
-                *spans = landed.next().ok_or_else(|| fatal!("Kafka did not say where some messages landed"))?;
+            if let Entry::Rows(rows) = &mut entry {
+                rows.spans = landed.next().ok_or_else(|| fatal!("Kafka did not say where some messages landed"))?;
             }
             let record = journal::Record {
                 format: FORMAT,

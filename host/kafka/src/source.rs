@@ -1,48 +1,49 @@
-//! Follows a journal, and fetches the rows that it names.
+//! Follows a journal.
+//!
+//! Where records or the rows that they name are gone, reading on would skip changes. So the reader spoils every table,
+//! moves to the journal's end, asks for all tables to be copied, and heeds each again only from its next copy on.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry as Slot;
 use std::sync::Arc;
-use std::time::Duration;
 
 use rdkafka::Message;
-use rdkafka::consumer::BaseConsumer;
-use rdkafka::consumer::base_consumer::PartitionQueue;
-use rdkafka::message::{BorrowedMessage, OwnedMessage};
+use rdkafka::message::OwnedMessage;
 use serde::{Deserialize, Serialize};
-use tailrace_core::{Boundary, Changes, Event, Feed, Result, Signal, Source, State, TableName, calendar, fatal};
+use tailrace_core::{
+    Boundary, BoundaryKind, Event, Feed, Origin, Request, Requests, Result, Signal, Source, Spoiled, State, TableName,
+    calendar, fatal,
+};
 
-use crate::avro::Decoder;
-use crate::cluster::{Context, gap};
-use crate::journal::{Declaration, Entry, FORMAT, Record, Span};
-use crate::tail::{Tail, assign, tolerate};
+use crate::fetch::Fetcher;
+use crate::journal::{Declaration, Entry, FORMAT, Record};
+use crate::tail::Tail;
 use crate::{Cluster, Log};
 
 const OWNER: &str = "kafka";
 /// A transaction that is read this soon after it was written is not part of a backlog.
 const FRESH_MICROS: i64 = 1_000_000;
 
-/// Each partition has a queue of its own, so that one that is not needed yet stops being fetched. A fetch that waits for
-/// idle partitions holds up the busy ones, so it must be short.
-const TUNING: [(&str, &str); 4] = [
-    ("fetch.wait.max.ms", "25"),
-    ("fetch.queue.backoff.ms", "5"),
-    ("queued.max.messages.kbytes", "8192"),
-    ("queued.min.messages", "30000"),
-];
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Position {
+    /// The last record that was read.
+    After { journal: i64, number: u64, offset: i64 },
+    /// Whatever comes from this offset on, after a gap.
+    From(i64),
+}
 
-/// The last record that was read.
+/// A copy that the reader has followed from its beginning.
 #[derive(Serialize, Deserialize)]
-struct Position {
-    journal: i64,
-    number: u64,
-    offset: i64,
+struct Followed {
+    origin: Origin,
+    declarations: Vec<Declaration>,
 }
 
 pub struct KafkaSource {
     pub cluster: Arc<Cluster>,
     pub stage: &'static str,
     pub log: Log,
+    pub requests: Arc<dyn Requests>,
     /// Once this is raised, end after what has been written so far.
     pub writer_done: Option<Signal>,
 }
@@ -51,60 +52,160 @@ impl Source for KafkaSource {
     fn read(&mut self, state: &State, feed: &Feed) -> Result<()> {
         let topic = self.log.journal();
         self.cluster.ensure(std::slice::from_ref(&topic))?;
-        let (topic, mut position) = (topic.name, state.get::<Position>(OWNER)?);
-        let declarations = state.tables::<Vec<Declaration>>(OWNER)?.into_iter().flatten();
+        let followed = state.tables(OWNER)?.into_iter().map(|copy: Followed| (copy.origin.table.clone(), copy));
         let mut reader = Reader {
-            consumer: Arc::new(self.cluster.consumer(self.stage, &TUNING)?),
-            queues: BTreeMap::new(),
-            declarations: BTreeMap::new(),
+            source: self,
+            feed,
+            topic: topic.name,
+            position: state.get(OWNER)?,
+            followed: followed.collect(),
+            parts: Vec::new(),
             unsaved: State::default(),
         };
-        declarations.for_each(|declaration| reader.declare(declaration));
-        reader.unsaved = State::default();
+        while let Some(lost) = reader.follow()? {
+            reader.leap(&lost)?;
+        }
+        Ok(())
+    }
+}
 
-        let ((first, last), mut end) = (self.cluster.extent(&topic)?, None);
+struct Reader<'a> {
+    source: &'a KafkaSource,
+    feed: &'a Feed,
+    topic: String,
+    position: Option<Position>,
+    followed: BTreeMap<TableName, Followed>,
+    /// The oversized messages of the next rows, end to end.
+    parts: Vec<u8>,
+    unsaved: State,
+}
+
+impl Reader<'_> {
+    /// Reads until the source ends, or up to a gap. For a gap, returns the topic that has it.
+    fn follow(&mut self) -> Result<Option<String>> {
+        let KafkaSource { cluster, stage, writer_done, .. } = self.source;
+        let (first, last) = cluster.extent(&self.topic)?;
         // The last record that was applied is read again, to see that this is still the same journal.
-
-        let mut again =
-            position.as_ref().map(|position| position.offset).filter(|offset| (first..last).contains(offset));
-        let mut tail = Tail::open(&self.cluster, self.stage, &topic, again.unwrap_or(first))?;
-        loop {
-            feed.stop().check()?;
-            if end.is_none() && self.writer_done.as_ref().is_some_and(Signal::is_raised) {
-                end = Some(self.cluster.extent(&topic)?.1);
+        let (start, mut is_reread) = match self.position {
+            Some(Position::After { offset, .. }) if (first..last).contains(&offset) => (offset, true),
+            Some(Position::From(offset)) if (first..=last).contains(&offset) => (offset, false),
+            Some(Position::From(_)) => return Ok(Some(self.topic.clone())),
+            Some(Position::After { offset, .. }) if offset >= last => (first, false),
+            // A commit's marker is all that may follow the last record of a journal that has expired whole.
+            Some(Position::After { offset, .. }) if first == last && last > offset + 2 => {
+                return Ok(Some(self.topic.clone()));
             }
-            let wait = if self.writer_done.is_some() { Signal::TICK / 10 } else { Signal::TICK };
+            None if first > 0 => return Ok(Some(self.topic.clone())),
+            _ => (first, false),
+        };
+        let (mut tail, mut fetcher) = (Tail::open(cluster, stage, &self.topic, start)?, Fetcher::new(cluster, stage)?);
+        let (mut end, wait) = (None, if writer_done.is_some() { Signal::TICK / 10 } else { Signal::TICK });
+        loop {
+            self.feed.stop().check()?;
+            if end.is_none() && writer_done.as_ref().is_some_and(Signal::is_raised) {
+                end = Some(cluster.extent(&self.topic)?.1);
+            }
             let Some(message) = tail.poll(wait)? else {
                 if end.is_some_and(|end| tail.has_reached(end)) {
-                    return Ok(());
+                    return Ok(None);
                 }
-                reader.serve()?;
+                fetcher.serve()?;
                 continue;
             };
-            let record = parse(&message)?;
-            let is_after = |steps| {
-                position
-                    .as_ref()
-                    .is_some_and(|last| (last.journal, last.number + steps) == (record.journal, record.number))
+            let Record { journal, number, entry, .. } = parse(&message)?;
+            let steps = match self.position {
+                Some(Position::After { journal: same, number: last, .. }) if same == journal => {
+                    number.checked_sub(last)
+                }
+                Some(Position::From(_)) => Some(1),
+                _ => None,
             };
-            if again.take().is_some() {
-                if !is_after(0) {
-                    tail = Tail::open(&self.cluster, self.stage, &topic, first)?;
+            if std::mem::take(&mut is_reread) {
+                if steps != Some(0) {
+                    tail = Tail::open(cluster, stage, &self.topic, first)?;
                 }
                 continue;
             }
-            if record.number != 0 && !is_after(1) {
-                return Err(gap(&format!("topic {topic}")));
+            if steps != Some(1) {
+                if number != 0 {
+                    return Ok(Some(self.topic.clone()));
+                }
+                self.spoil_all("the topics have been started again")?;
             }
-            let here =
-                position.insert(Position { journal: record.journal, number: record.number, offset: message.offset() });
-            let Some(event) = reader.event(record.entry, here, feed.stop())? else { continue };
-            let is_last = matches!(event, Event::Boundary(_)) && end.is_some_and(|end| tail.has_reached(end));
-            feed.send(event)?;
-            if is_last {
-                return Ok(());
+            self.position = Some(Position::After { journal, number, offset: message.offset() });
+            if let Some(lost) = self.take(entry, &mut fetcher)? {
+                return Ok(Some(lost));
             }
         }
+    }
+
+    /// Passes an entry on. If its rows are gone, returns their topic.
+    fn take(&mut self, entry: Entry, fetcher: &mut Fetcher) -> Result<Option<String>> {
+        let is_followed = |origin: &Origin| self.followed.get(&origin.table).is_some_and(|copy| copy.origin == *origin);
+        match entry {
+            Entry::Copy { origin, tables, estimated_rows } => {
+                self.store(Followed { origin: origin.clone(), declarations: Vec::new() });
+                self.feed.send(Event::Copy { origin, tables, estimated_rows })?;
+            }
+            Entry::Table(declaration) if is_followed(&declaration.table.origin) => {
+                if let Some(mut copy) = self.followed.remove(&declaration.table.origin.table) {
+                    copy.declarations.retain(|earlier| earlier.table.name != declaration.table.name);
+                    copy.declarations.push(declaration);
+                    self.store(copy);
+                }
+            }
+            Entry::Part(part) => self.parts.extend(part.0),
+            Entry::Rows(rows) => {
+                let parts = std::mem::take(&mut self.parts);
+                let Some(copy) = self.followed.get(&rows.origin) else { return Ok(None) };
+                let declaration = copy.declarations.iter().find(|known| known.table.name == rows.table);
+                let Some(declaration) = declaration else { return Ok(Some(self.topic.clone())) };
+                match fetcher.fetch(declaration, &rows, &parts, self.feed.stop())? {
+                    Some(changes) => self.feed.send(Event::Changes(changes))?,
+                    None => return Ok(Some(declaration.topic.clone())),
+                }
+            }
+            Entry::Copied(origin) if is_followed(&origin) => self.feed.send(Event::Copied(origin))?,
+            Entry::Spoiled(spoiled) if is_followed(&spoiled.origin) => self.feed.send(Event::Spoiled(spoiled))?,
+            Entry::Table(_) | Entry::Copied(_) | Entry::Spoiled(_) => {}
+            Entry::Dropped(table) => self.feed.send(Event::Dropped(table))?,
+            Entry::Boundary { kind, written_at } => self.boundary(kind, calendar::now() - written_at < FRESH_MICROS)?,
+        }
+        Ok(None)
+    }
+
+    fn store(&mut self, copy: Followed) {
+        self.unsaved.set(State::table_key(OWNER, &copy.origin.table), &copy);
+        self.followed.insert(copy.origin.table.clone(), copy);
+    }
+
+    fn boundary(&mut self, kind: BoundaryKind, caught_up: bool) -> Result<()> {
+        self.unsaved.set(OWNER, &self.position);
+        self.feed.send(Event::Boundary(Boundary {
+            kind,
+            state: std::mem::take(&mut self.unsaved),
+            position: 0,
+            caught_up,
+        }))
+    }
+
+    fn spoil_all(&mut self, cause: &str) -> Result<()> {
+        for (table, Followed { origin, .. }) in std::mem::take(&mut self.followed) {
+            self.unsaved.remove(State::table_key(OWNER, &table));
+            self.feed.send(Event::Spoiled(Spoiled { origin, cause: cause.into() }))?;
+        }
+        Ok(())
+    }
+
+    fn leap(&mut self, lost: &str) -> Result<()> {
+        let cause = format!("unread changes on the topic {lost} have expired, or were deleted or mixed with others");
+        log::warn!("{}: {cause}; asking for every table to be copied again", self.source.stage);
+        // Before any request, so that the copies come after it.
+        self.position = Some(Position::From(self.source.cluster.extent(&self.topic)?.1));
+        self.parts.clear();
+        self.source.requests.ask(&Request::refresh(vec!["*".into()], &cause))?;
+        self.spoil_all(&cause)?;
+        self.boundary(BoundaryKind::Checkpoint, true)
     }
 }
 
@@ -112,123 +213,10 @@ fn parse(message: &OwnedMessage) -> Result<Record> {
     let record = serde_json::from_slice::<Record>(message.payload().unwrap_or_default()).ok();
     record.filter(|record| record.format == FORMAT).ok_or_else(|| {
         fatal!(
-            "offset {} of the topic {} was written by another program or by a later Tailrace; upgrade this one, or give \
-             the pipeline another name",
+            "offset {} of the topic {} was written by another program or by a later Tailrace; upgrade this one, or \
+             give the pipeline another name",
             message.offset(),
             message.topic()
         )
     })
-}
-
-struct Reader {
-    queues: BTreeMap<(String, i32), PartitionQueue<Context>>,
-    consumer: Arc<BaseConsumer<Context>>,
-    /// By origin.
-    declarations: BTreeMap<TableName, Vec<Declaration>>,
-    unsaved: State,
-}
-
-impl Reader {
-    fn declare(&mut self, declaration: Declaration) {
-        let (origin, name) = (declaration.table.origin.clone(), declaration.table.name.clone());
-        let known = self.declarations.entry(origin.table.clone()).or_default();
-        known.retain(|other| other.table.name != name && other.table.origin == origin);
-        known.push(declaration);
-        self.unsaved.set(State::table_key(OWNER, &origin.table), known);
-    }
-
-    fn event(&mut self, entry: Entry, position: &Position, stop: &Signal) -> Result<Option<Event>> {
-        Ok(Some(match entry {
-            Entry::Table(declaration) => {
-                self.declare(declaration);
-                return Ok(None);
-            }
-            Entry::Rows { origin, table, spans } => Event::Changes(self.rows(&origin, &table, &spans, stop)?),
-            Entry::Copy { origin, tables, estimated_rows } => Event::Copy { origin, tables, estimated_rows },
-            Entry::Copied(origin) => Event::Copied(origin),
-            Entry::Spoiled(spoiled) => Event::Spoiled(spoiled),
-            Entry::Dropped(table) => Event::Dropped(table),
-            Entry::Boundary { kind, written_at, .. } => {
-                self.unsaved.set(OWNER, position);
-                let caught_up = calendar::now() - written_at < FRESH_MICROS;
-                Event::Boundary(Boundary {
-                    kind,
-                    state: std::mem::take(&mut self.unsaved),
-                    position: position.number,
-                    caught_up,
-                })
-            }
-        }))
-    }
-
-    /// Meets the errors that belong to no partition.
-    fn serve(&self) -> Result<()> {
-        self.consumer.poll(Duration::ZERO).and_then(Result::err).map_or(Ok(()), |error| tolerate(&error, "of a table"))
-    }
-
-    fn rows(&mut self, origin: &TableName, table: &TableName, spans: &[Span], stop: &Signal) -> Result<Changes> {
-        let declaration = self.declarations.get(origin).into_iter().flatten().find(|known| known.table.name == *table);
-        let Declaration { table, topic, header } = declaration.ok_or_else(|| gap(&format!("the shape of {table}")))?;
-        for span in spans {
-            if let Slot::Vacant(slot) = self.queues.entry((topic.clone(), span.partition)) {
-                // Before the assignment, so that no message reaches the common queue.
-                slot.insert(self.consumer.split_partition_queue(topic, span.partition).ok_or_else(|| gap(topic))?);
-                assign(&self.consumer, topic, span.partition, span.first)?;
-            }
-        }
-        let mut decoder = Decoder::new(table.clone(), header);
-        let malformed = |message: &BorrowedMessage| {
-            let (offset, partition) = (message.offset(), message.partition());
-            fatal!(
-                "offset {offset} in partition {partition} of {topic} is not what this pipeline wrote; no other program may write there"
-            )
-        };
-        let mut decode = |message: BorrowedMessage| {
-            message.payload().map_or(Some(()), |value| decoder.decode(value)).ok_or_else(|| malformed(&message))
-        };
-        if let [span] = spans {
-            self.fetch(topic, span, stop, decode)?;
-        } else {
-            // The sort is stable, and rows with one sequence number share a partition.
-            let mut messages = Vec::new();
-            spans.iter().try_for_each(|span| {
-                self.fetch(topic, span, stop, |message| {
-                    messages.push(message);
-                    Ok(())
-                })
-            })?;
-            messages.sort_by_cached_key(|message| message.payload().and_then(|value| Decoder::sequence(value, header)));
-            messages.into_iter().try_for_each(&mut decode)?;
-        }
-        decoder.finish()
-    }
-
-    fn fetch<'a>(
-        &'a self,
-        topic: &str,
-        span: &Span,
-        stop: &Signal,
-        mut take: impl FnMut(BorrowedMessage<'a>) -> Result<()>,
-    ) -> Result<()> {
-        let (queue, mut count) = (&self.queues[&(topic.to_string(), span.partition)], 0);
-        loop {
-            match queue.poll(Signal::TICK) {
-                Some(Ok(message)) if message.offset() < span.first => {}
-                Some(Ok(message)) => {
-                    let offset = message.offset();
-                    count += 1;
-                    take(message)?;
-                    if offset >= span.last {
-                        return if (offset, count) == (span.last, span.count) {
-                            Ok(())
-                        } else {
-                            Err(gap(&format!("topic {topic}")))
-                        };
-                    }
-                }
-                Some(Err(error)) => tolerate(&error, topic)?,
-                None => stop.check().and_then(|()| self.serve())?,
-            }
-        }
-    }
 }

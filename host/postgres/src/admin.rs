@@ -5,14 +5,18 @@ use std::sync::Arc;
 use serde::Deserialize;
 use tailrace_core::{Finding, Result, Signal, Table, TableName, fatal, nearest};
 
-use crate::Config;
 use crate::catalog::Catalog;
 use crate::session::Session;
 use crate::shape::Shape;
 use crate::slot::Slot;
+use crate::{Config, obstacles};
 
+#[derive(Default)]
 pub struct Report {
     pub findings: Vec<Finding>,
+    /// The problems of single tables. Once the pipeline has begun, it holds those tables back and goes on.
+    pub obstacles: Vec<Finding>,
+    pub has_begun: bool,
     /// The SQL that gives tables a replica identity.
     pub fixes: Vec<String>,
     pub tables: Vec<Arc<Table>>,
@@ -67,11 +71,14 @@ impl<'a> Admin<'a> {
         let catalog = Catalog::read(&mut self.session, self.config)?;
         let mut findings = self.check_server(&settings, &catalog)?;
         findings.extend(self.check_names(&catalog));
-        findings.extend(catalog.publication.faults(&catalog.families).into_iter().map(Finding::problem));
-        let mut report = Report { findings, fixes: Vec::new(), tables: Vec::new(), partial_updates: Vec::new() };
+        findings.extend(
+            obstacles::of_publication(&catalog.publication, &catalog.families).into_iter().map(Finding::problem),
+        );
+        let has_begun = catalog.publication.version.is_some() && Slot::read(&mut self.session, self.config)?.is_some();
+        let mut report = Report { findings, has_begun, ..Report::default() };
         for family in &catalog.families {
-            for obstacle in catalog.publication.obstacles(family) {
-                report.findings.push(Finding::problem(obstacle.message));
+            for obstacle in obstacles::of_table(family, &catalog) {
+                report.obstacles.push(Finding::problem(obstacle.message));
                 report.fixes.extend(obstacle.fix);
             }
             let name = &family.root.name;
@@ -108,8 +115,8 @@ impl<'a> Admin<'a> {
             (
                 catalog.publication.version.is_none() && !settings.may_create,
                 format!(
-                    "the role may not create the publication {}; run: GRANT CREATE ON DATABASE {database} TO {role}; or \
-                     name an administrator's `publication`",
+                    "the role may not create the publication {}; run: GRANT CREATE ON DATABASE {database} TO {role}; \
+                     or name an administrator's `publication`",
                     self.config.publication
                 ),
             ),
@@ -128,8 +135,8 @@ impl<'a> Admin<'a> {
             (spare_slots == 0, "copying a table again takes a spare replication slot; raise max_replication_slots"),
             (
                 settings.unlimited_wal,
-                "max_slot_wal_keep_size is unlimited, so a stopped pipeline can fill the source's disk; run, with a size \
-                 that the disk can spare: ALTER SYSTEM SET max_slot_wal_keep_size = '50GB'; SELECT pg_reload_conf();",
+                "max_slot_wal_keep_size is unlimited, so a stopped pipeline can fill the source's disk; run, with a \
+                 size that the disk can spare: ALTER SYSTEM SET max_slot_wal_keep_size = '50GB'; SELECT pg_reload_conf();",
             ),
         ];
         let mut findings: Vec<_> =
@@ -175,6 +182,11 @@ impl<'a> Admin<'a> {
         self.session.run(sql).map(drop)
     }
 
+    pub fn is_capturing(&mut self) -> Result<bool> {
+        let is_free = format!("SELECT pg_try_advisory_xact_lock({})", self.config.presence_lock());
+        Ok(self.session.run(&is_free)?.text(0, 0) == "f")
+    }
+
     /// What `remove` would remove. It is an error if the pipeline is running.
     pub fn possessions(&mut self) -> Result<Vec<String>> {
         let (slot, publication) = self.owned()?;
@@ -194,18 +206,14 @@ impl<'a> Admin<'a> {
     }
 
     fn owned(&mut self) -> Result<(bool, bool)> {
+        // The server takes a moment to notice that a pipeline has just stopped.
         let mut attempts = 0..20;
         let slot = loop {
-            // The server takes a moment to notice that a pipeline has just stopped.
-            match Slot::read(&mut self.session, self.config)?.filter(|slot| slot.suits) {
-                Some(Slot { active_pid: Some(_), .. }) if attempts.next().is_some() => self.stop.sleep(Signal::TICK)?,
-                Some(Slot { active_pid: Some(pid), .. }) => {
-                    return Err(fatal!(
-                        "the slot {} is in use by server process {pid}; stop the pipeline first",
-                        self.config.slot
-                    ));
-                }
-                slot => break slot,
+            let slot = Slot::read(&mut self.session, self.config)?.filter(|slot| slot.suits);
+            match slot.as_ref().is_some_and(|slot| slot.active) || self.is_capturing()? {
+                true if attempts.next().is_some() => self.stop.sleep(Signal::TICK)?,
+                true => return Err(fatal!("the slot {} is in use; stop the pipeline first", self.config.slot)),
+                false => break slot,
             }
         };
         let publication = crate::publication::Publication::read(&mut self.session, self.config)?;

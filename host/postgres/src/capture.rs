@@ -5,103 +5,16 @@
 //! the log up to that very position, sends the table as the snapshot sees it, and follows on. The first load is the
 //! same thing, with no table to follow yet.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::{Duration, Instant};
+use tailrace_core::{BoundaryKind, Feed, Requests, Result, State, fatal, transient};
 
-use tailrace_core::{BoundaryKind, Feed, Requests, Result, State, TableName, fatal, transient};
-
-use crate::Config;
-use crate::catalog::{Catalog, Family};
 use crate::copy::{self, Wanted};
 use crate::follow::Follower;
 use crate::session::{Session, parse_lsn};
-use crate::shape::Shape;
+
+use crate::Config;
 use crate::slot::{Slot, Snapshot};
-use crate::tracker::{Server, Tracked, Tracker};
-
-/// How soon DDL that the log does not show is noticed.
-const SURVEY_INTERVAL: Duration = Duration::from_secs(3);
-
-/// Watches the catalog, and keeps the tracked tables true to it.
-pub struct Watch<'a> {
-    config: &'a Config,
-    requests: &'a dyn Requests,
-    pub session: Session,
-    pub tracker: Tracker<'a>,
-    /// The tables that can be captured, as of the last survey.
-    present: BTreeSet<TableName>,
-    /// Why the others cannot.
-    blocked: BTreeMap<TableName, String>,
-    /// The last survey saw the DDL of all commits before this position.
-    surveyed_to: u64,
-    next_survey: Instant,
-}
-
-impl Watch<'_> {
-    fn survey(&mut self) -> Result<()> {
-        let started = Instant::now();
-        self.surveyed_to = self.session.select_lsn("pg_current_wal_insert_lsn()")?;
-        let mut catalog = Catalog::read(&mut self.session, self.config)?;
-        if let Some(fault) = catalog.publication.faults(&catalog.families).first() {
-            return Err(fatal!("{fault}"));
-        }
-        let is_clear = |family: &&Family| catalog.publication.obstacles(family).is_empty();
-        let leaves: Vec<_> = catalog.families.iter().filter(is_clear).flat_map(|family| &family.leaves).collect();
-        if catalog.publication.align(&mut self.session, self.config, &leaves)? {
-            catalog = Catalog::read(&mut self.session, self.config)?;
-        }
-        let earlier = std::mem::take(&mut self.blocked);
-        self.present.clear();
-        for family in &catalog.families {
-            let name = &family.root.name;
-            if let Some(obstacle) = catalog.publication.obstacles(family).into_iter().next() {
-                if earlier.get(name) != Some(&obstacle.message) {
-                    log::warn!("{name} is held back: {}", obstacle.message);
-                }
-                self.tracker.spoil(name, &obstacle.message)?;
-                self.blocked.insert(name.clone(), obstacle.message);
-                continue;
-            }
-            self.present.insert(name.clone());
-            let Some(tracked) = self.tracker.tables().get(name).filter(|tracked| tracked.live) else { continue };
-            let shape = Shape::of(family, &catalog, self.config);
-            match tracked.shape.break_to(&shape) {
-                Some(cause) => self.tracker.spoil(name, cause)?,
-                None if shape != tracked.shape => self.tracker.track(Tracked { shape, ..*tracked }),
-                None => {}
-            }
-        }
-        // A large catalog is read less often, so that reading it stays a small part of the work.
-        self.next_survey = Instant::now() + SURVEY_INTERVAL.max(started.elapsed() * 20).min(SURVEY_INTERVAL * 10);
-        Ok(())
-    }
-
-    /// Makes sure that any DDL up to `commit` has been seen.
-    pub fn survey_past(&mut self, commit: u64) -> Result<()> {
-        if commit >= self.surveyed_to { self.survey() } else { Ok(()) }
-    }
-
-    /// Looks at the catalog if it is time to, and at what later stages ask for.
-    pub fn tend(&mut self) -> Result<()> {
-        for request in self.requests.take()? {
-            let table = &request.origin.table;
-            if self.tracker.tables().get(table).is_some_and(|tracked| tracked.copy == request.origin.copy) {
-                self.tracker.spoil(table, &request.cause)?;
-            }
-        }
-        if Instant::now() >= self.next_survey { self.survey() } else { Ok(()) }
-    }
-
-    fn vanished(&self) -> Vec<TableName> {
-        let is_gone = |name: &&TableName| !self.present.contains(name) && !self.blocked.contains_key(name);
-        self.tracker.tables().keys().filter(is_gone).cloned().collect()
-    }
-
-    /// A table waits to be copied, or to be let go.
-    pub fn is_unsettled(&self) -> bool {
-        self.present.iter().any(|table| !self.tracker.is_live(table)) || !self.vanished().is_empty()
-    }
-}
+use crate::tracker::{Server, Tracker};
+use crate::watch::Watch;
 
 pub struct Capture<'a> {
     watch: Watch<'a>,
@@ -114,6 +27,7 @@ pub struct Capture<'a> {
 impl<'a> Capture<'a> {
     pub fn resume(config: &'a Config, requests: &'a dyn Requests, state: &State, feed: &'a Feed) -> Result<Self> {
         let mut session = Session::for_sql(&config.url, feed.stop())?;
+        session.run(&format!("SELECT pg_advisory_lock_shared({})", config.presence_lock()))?;
         let identified = Session::for_replication(&config.url, feed.stop())?.run("IDENTIFY_SYSTEM")?;
         let [system, timeline, end, database] = [0, 1, 2, 3].map(|column| identified.text(0, column).to_string());
         let server = Server { system, database, timeline };
@@ -143,10 +57,7 @@ impl<'a> Capture<'a> {
         }
         tracker.position.server = server;
         let stored = if gap.is_some() { 0 } else { tracker.position.lsn };
-        let (present, blocked) = Default::default();
-        let mut watch =
-            Watch { config, requests, session, tracker, present, blocked, surveyed_to: 0, next_survey: Instant::now() };
-        watch.tend()?;
+        let watch = Watch::start(config, requests, session, tracker)?;
         let mut capture = Self { watch, feed, follower: None, stored };
         if gap.is_some() {
             capture.settle()?;
@@ -156,7 +67,7 @@ impl<'a> Capture<'a> {
 
     pub fn run(&mut self) -> Result<()> {
         loop {
-            match self.watch.is_unsettled() {
+            match self.needs_settling() {
                 true => self.settle()?,
                 false => self.follow(None)?,
             }
@@ -167,10 +78,15 @@ impl<'a> Capture<'a> {
         let now = self.mark()?;
         self.follow(Some(now))?;
         self.watch.survey_past(now)?;
-        while self.watch.is_unsettled() {
+        while self.needs_settling() {
             self.settle()?;
         }
         self.watch.blocked.values().next().map_or(Ok(()), |obstacle| Err(fatal!("{obstacle}")))
+    }
+
+    /// What an unfinished first load lacked may since have been excluded, and it must be finished all the same.
+    fn needs_settling(&self) -> bool {
+        self.watch.is_unsettled() || self.watch.tracker.position.loading
     }
 
     /// A position past every commit so far, that the log is sure to reach even if nothing else is written.

@@ -29,6 +29,7 @@ pub struct Relation {
     pub columns_version: String,
     /// The replica identity's index, or else a primary key that is not deferrable.
     pub key: Vec<String>,
+    pub key_oid: Option<u32>,
     /// The entries of the publication that name it.
     pub listings: Vec<u32>,
 }
@@ -54,10 +55,31 @@ pub struct TypeInfo {
     pub dimensions: i32,
     pub element: Option<u32>,
     pub has_binary: bool,
-    pub labels: Vec<String>,
+    /// The types of a composite's attributes, or of a range's bounds.
+    members: Vec<u32>,
+    /// Changes with an enum's labels or a composite's attributes.
+    pub version: Option<String>,
 }
 
-pub type Types = BTreeMap<u32, TypeInfo>;
+pub struct Types(BTreeMap<u32, TypeInfo>);
+
+impl Types {
+    pub fn get(&self, oid: u32) -> Option<&TypeInfo> {
+        self.0.get(&oid)
+    }
+
+    /// The type and all that it is made of.
+    pub fn within(&self, oid: u32) -> Vec<&TypeInfo> {
+        let (mut found, mut seen, mut wanted) = (Vec::new(), BTreeSet::new(), vec![oid]);
+        while let Some(oid) = wanted.pop() {
+            if let Some(info) = self.get(oid).filter(|_| seen.insert(oid)) {
+                wanted.extend(info.members.iter().chain(&info.element).chain([&info.base]));
+                found.push(info);
+            }
+        }
+        found
+    }
+}
 
 /// A selected table. Its rows are in `leaves`: itself, or its partitions.
 pub struct Family {
@@ -106,7 +128,7 @@ impl Catalog {
         Ok(Self {
             candidates: candidates.into_iter().map(|table| table.name).collect(),
             families: families.into_values().collect(),
-            types: types.into_iter().map(|info| (info.oid, info)).collect(),
+            types: Types(types.into_iter().map(|info| (info.oid, info)).collect()),
             publication: Publication::read(session, config)?,
         })
     }

@@ -1,7 +1,5 @@
 //! Postgres's binary values, which are the same in a `COPY` and in the log.
 
-use std::collections::BTreeSet;
-
 use serde::{Deserialize, Serialize};
 use tailrace_core::calendar::MICROS_PER_DAY;
 use tailrace_core::{CellsBuilder, Scalar, Type};
@@ -44,21 +42,20 @@ pub enum Element {
 }
 
 impl Codec {
-    /// Adds to `labels` those of any enum that the column uses.
-    pub fn choose(column: &Attribute, as_text: bool, types: &Types, labels: &mut BTreeSet<String>) -> Self {
+    pub fn choose(column: &Attribute, as_text: bool, types: &Types) -> Self {
         let (mut modifier, mut dimensions) = (column.modifier, column.dimensions);
         // A domain's precision is on the domain, however deep.
         let mut resolve = |oid| {
-            let mut info = types.get(&oid)?;
+            let mut info = types.get(oid)?;
             while info.kind == 'd' {
                 (modifier, dimensions) = (modifier.max(info.modifier), dimensions.max(info.dimensions));
-                info = types.get(&info.base)?;
+                info = types.get(info.base)?;
             }
             Some(info)
         };
         let Some(outer) = resolve(column.type_oid).filter(|info| info.has_binary) else { return Self::Printed };
         let inner = outer.element.and_then(resolve).unwrap_or(outer);
-        labels.extend(inner.labels.iter().cloned());
+
         let element = match inner.oid {
             26 => Some(Element::Oid),
             3802 => Some(Element::Jsonb),

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use tailrace_core::{BoundaryKind, Event, Op, Result, Signal, Stamp, TableName, calendar, fatal, transient};
 
-use crate::Config;
 use crate::catalog::Catalog;
 use crate::codec::Codec;
 use crate::libpq::{CopyData, wait_readable};
@@ -14,6 +13,7 @@ use crate::session::Session;
 use crate::shape::{Shape, SourceColumn};
 use crate::slot::Snapshot;
 use crate::tracker::{Tracked, Tracker};
+use crate::{Config, obstacles};
 
 const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 const TRAILER: u16 = u16::MAX;
@@ -33,7 +33,7 @@ pub fn lock(snapshot: &mut Snapshot, session: &mut Session, config: &Config, tra
     let mut wanted = Vec::new();
     for family in then.families.iter().filter(|family| !tracker.is_live(&family.root.name)) {
         let is_published = family.leaves.iter().all(|leaf| then.publication.lists(leaf));
-        if is_published && then.publication.obstacles(family).is_empty() {
+        if is_published && obstacles::of_table(family, &then).is_empty() {
             let shape = Shape::of(family, &then, config);
             match snapshot.session.0.query(&format!("LOCK {} IN ACCESS SHARE MODE", relation(&shape))) {
                 Err(failure) if failure.is("42P01") => {
@@ -65,8 +65,11 @@ pub fn send(
     session: &mut Session,
     stop: &Signal,
 ) -> Result<()> {
+    if let Some(old_name) = tracker.rows.get(&shape.oid).map(|rows| rows.table().name.clone()) {
+        tracker.spoil(&old_name, "it was renamed")?;
+    }
     let stamp = Stamp { position: snapshot.lsn, committed_at: calendar::now(), ..Stamp::default() };
-    let copy = tracker.position.stamp(stamp).sequence;
+    let copy = stamp.committed_at as u64;
     let mut rows =
         Rows::new(&shape, copy, |codec| if matches!(codec, Codec::Foreign(_)) { Codec::Printed } else { codec });
     tracker.track(Tracked { shape: shape.clone(), copy, live: false });

@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 use tailrace_core::{BoundaryKind, Feed, Op, Result, Signal, Stamp, TableName};
 
 use crate::Config;
-use crate::capture::Watch;
 use crate::pgoutput::{self, Datum, Images, Layout, Message, Tuples};
 use crate::rows::{BATCH_BYTES, weight};
 use crate::shape::Shape;
 use crate::stream::{Frame, Stream, malformed};
 use crate::tracker::Position;
+use crate::watch::Watch;
 
 /// The server sends each message by itself, and a reader that is always waiting is woken for nearly every one.
 const GULP_PAUSE: Duration = Duration::from_millis(1);
@@ -123,6 +123,9 @@ impl Follower {
     }
 
     fn flush(&mut self, watch: &mut Watch, caught_up: bool) -> Result<()> {
+        if self.unsent_bytes > 0 || self.owes_boundary {
+            watch.notice_partitions()?;
+        }
         watch.tracker.flush(&mut watch.session, BoundaryKind::Checkpoint, caught_up)?;
         (self.unsent_bytes, self.owes_boundary) = (0, !caught_up);
         self.last_boundary = (watch.tracker.position.lsn, Instant::now());
@@ -245,15 +248,16 @@ impl Follower {
     }
 }
 
-/// By name, because a partition may have its columns in another order.
+/// The order counts as much as the names: two columns may have swapped names, and swapped back since.
 fn places(layout: &Layout, shape: &Shape) -> Option<Vec<usize>> {
-    let place = |sent: &pgoutput::LayoutColumn| {
-        let place =
-            shape.columns.iter().position(|column| column.name == sent.name && column.type_oid == sent.type_oid)?;
-        (layout.full_identity || sent.in_identity == shape.key.contains(&place)).then_some(place)
+    let places = &shape.leaves.iter().find(|leaf| leaf.oid == layout.relation)?.places;
+    let agrees = |(sent, place): (&pgoutput::LayoutColumn, &usize)| {
+        let column = &shape.columns[*place];
+        (sent.name, sent.type_oid) == (&column.name, column.type_oid)
+            && (layout.full_identity || sent.in_identity == shape.key.contains(place))
     };
     let is_complete = layout.columns.len() == shape.columns.len() && (layout.full_identity || !shape.key.is_empty());
-    layout.columns.iter().map(place).collect::<Option<_>>().filter(|_| is_complete)
+    (is_complete && layout.columns.iter().zip(places).all(agrees)).then(|| places.clone())
 }
 
 fn truncate(watch: &mut Watch, relations: &[u32], stamp: Stamp) -> Result<usize> {

@@ -10,6 +10,7 @@ mod copy;
 mod follow;
 mod libpq;
 mod numeric;
+mod obstacles;
 mod pgoutput;
 mod publication;
 mod rows;
@@ -18,6 +19,7 @@ mod shape;
 mod slot;
 mod stream;
 mod tracker;
+mod watch;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -52,6 +54,11 @@ impl Config {
             slot: ours,
             as_text,
         }
+    }
+
+    /// The keys of an advisory lock that capture shares while it runs. The slot is not in use all that time.
+    fn presence_lock(&self) -> String {
+        format!("hashtext('tailrace'), hashtext({})", session::literal(&self.slot))
     }
 
     fn selects(&self, table: &TableName) -> bool {

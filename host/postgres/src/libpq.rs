@@ -146,6 +146,11 @@ impl Connection {
         self.expect(unsafe { PQconsumeInput(self.raw.as_ptr()) } == 1)
     }
 
+    pub fn server_version(&self) -> c_int {
+        // SAFETY: the connection is valid.
+        unsafe { PQserverVersion(self.raw.as_ptr()) }
+    }
+
     pub fn socket(&self) -> c_int {
         // SAFETY: the connection is valid.
         unsafe { PQsocket(self.raw.as_ptr()) }
@@ -153,8 +158,8 @@ impl Connection {
 
     /// Has a server on this machine send in large packets.
     ///
-    /// The server writes each message by itself. A network card gathers them, but loopback carries each at once, at three
-    /// times the cost of decoding it, unless the receiver's window is closed. Across a network this would limit the rate.
+    /// The server writes each message by itself. Loopback carries each at once, at three times the cost of decoding it,
+    /// unless the receiver's window is closed. Across a network, a narrow window would limit the rate.
     pub fn narrow_loopback_window(&self) {
         const TWO_PACKETS: usize = 128 << 10;
         let Some(socket) = borrow(self.socket()) else { return };

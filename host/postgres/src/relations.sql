@@ -30,6 +30,12 @@ SELECT
             AND a.attrelid = c.oid AND a.attnum = k.attnum
         ORDER BY k.place
     ) AS key,
+    (
+        -- A constraint keeps its number through REINDEX CONCURRENTLY, and an index does not.
+        SELECT coalesce(min(k.oid), min(indexrelid))::int8 FROM pg_index
+        LEFT JOIN pg_constraint k ON conindid = indexrelid AND conrelid = indrelid AND contype IN ('p', 'u')
+        WHERE indrelid = c.oid AND CASE c.relreplident WHEN 'i' THEN indisreplident ELSE indisprimary END
+    ) AS key_oid,
     ARRAY(
         SELECT r.oid::int8 FROM pg_publication p JOIN pg_publication_rel r ON r.prpubid = p.oid
         WHERE p.pubname = $publication AND r.prrelid IN (c.oid, roots.oid) ORDER BY 1

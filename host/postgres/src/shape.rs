@@ -3,7 +3,7 @@
 //! The log cannot be trusted to show DDL. Dropping a column and adding it again leaves the Relation message as it was,
 //! and `ALTER … TYPE … USING` changes every row without an event. So a shape holds the catalog's own numbers. A new
 //! file alone is innocent: `VACUUM FULL` keeps the rows, and `TRUNCATE` is in the log. A new file together with an
-//! altered column is a rewrite.
+//! altered column is a rewrite; so is one of a table that is not published by name, which may have been unlogged.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -24,8 +24,9 @@ pub struct Shape {
     /// Empty for a multiset.
     pub key: Vec<usize>,
     pub leaves: Vec<Leaf>,
-    /// Of all enums in use: renaming one changes rows.
-    labels: BTreeSet<String>,
+    /// Of the enums and composites in use, which change rows when they change. A new label counts too: it may have been
+    /// written under another name.
+    type_versions: BTreeSet<String>,
     publication: Option<String>,
 }
 
@@ -40,6 +41,10 @@ pub struct SourceColumn {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Leaf {
     pub oid: u32,
+    /// The table's column for each of the leaf's, which may be in another order.
+    pub places: Vec<usize>,
+    /// A key that was dropped and added again may have had duplicates in between.
+    key_oid: Option<u32>,
     file: u32,
     columns_version: String,
     listings: Vec<u32>,
@@ -49,16 +54,21 @@ impl Shape {
     pub fn of(family: &Family, catalog: &Catalog, config: &Config) -> Self {
         let root = &family.root;
         let as_text = config.as_text.get(&root.name.to_string());
-        let mut labels = BTreeSet::new();
+
         let column = |column: &Attribute| {
             let as_text = as_text.is_some_and(|names| names.contains(&column.name));
-            let codec = Codec::choose(column, as_text, &catalog.types, &mut labels);
+            let codec = Codec::choose(column, as_text, &catalog.types);
             SourceColumn { number: column.number, name: column.name.clone(), type_oid: column.type_oid, codec }
         };
         let columns: Vec<_> =
             root.columns.iter().filter(|column| catalog.publication.carries(column)).map(column).collect();
+        let types = columns.iter().flat_map(|column| catalog.types.within(column.type_oid));
+        let type_versions = types.filter_map(|info| info.version.clone()).collect();
+        let place = |sent: &Attribute| columns.iter().position(|column| column.name == sent.name);
         let leaf = |leaf: &Relation| Leaf {
             oid: leaf.oid,
+            places: leaf.columns.iter().filter_map(place).collect(),
+            key_oid: leaf.key_oid,
             file: leaf.file,
             columns_version: leaf.columns_version.clone(),
             listings: leaf.listings.clone(),
@@ -68,9 +78,9 @@ impl Shape {
             database: catalog.publication.database.clone(),
             name: root.name.clone(),
             key: root.key.iter().filter_map(|name| columns.iter().position(|column| column.name == *name)).collect(),
-            columns,
             leaves: family.leaves.iter().map(leaf).collect(),
-            labels,
+            columns,
+            type_versions,
             publication: catalog.publication.version.clone(),
         }
     }
@@ -81,13 +91,21 @@ impl Shape {
         let causes = [
             (self.oid != now.oid, "another table has taken its name"),
             (self.columns != now.columns, "its columns have changed"),
-            (self.key != now.key, "its key has changed"),
+            (
+                self.key != now.key || leaves().any(|(a, b)| a.oid == b.oid && a.key_oid != b.key_oid),
+                "its key has changed",
+            ),
             (
                 self.leaves.len() != now.leaves.len() || leaves().any(|(a, b)| a.oid != b.oid),
                 "its partitions have changed",
             ),
-            (leaves().any(|(a, b)| a.file != b.file && a.columns_version != b.columns_version), "it was rewritten"),
-            (!self.labels.is_subset(&now.labels), "an enum's label was renamed"),
+            (
+                leaves().any(|(a, b)| {
+                    a.file != b.file && (a.columns_version != b.columns_version || b.listings.is_empty())
+                }),
+                "it was rewritten",
+            ),
+            (self.type_versions != now.type_versions, "an enum or composite type that it uses has changed"),
             (
                 self.publication != now.publication || leaves().any(|(a, b)| a.listings != b.listings),
                 "the publication was altered",

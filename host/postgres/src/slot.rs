@@ -12,14 +12,15 @@ pub struct Slot {
     pub suits: bool,
     pub invalidated: bool,
     pub confirmed: u64,
-    pub active_pid: Option<u32>,
+    pub active: bool,
 }
 
 impl Slot {
     pub fn read(session: &mut Session, config: &Config) -> Result<Option<Self>> {
         let sql = format!(
-            "SELECT coalesce(plugin = 'pgoutput' AND database = current_database(), false) AS suits, active_pid,
-                wal_status IS NOT DISTINCT FROM 'lost' OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL AS invalidated,
+            "SELECT coalesce(plugin = 'pgoutput' AND database = current_database(), false) AS suits, active,
+                wal_status IS NOT DISTINCT FROM 'lost'
+                    OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL AS invalidated,
                 coalesce(confirmed_flush_lsn - '0/0', 0) AS confirmed
              FROM pg_replication_slots s WHERE slot_name = {}",
             literal(&config.slot)
@@ -46,7 +47,8 @@ impl Snapshot {
             None => TableName::quote(&config.slot),
             Some(_) => format!("tailrace_copy_{} TEMPORARY", session.run("SELECT pg_backend_pid()")?.text(0, 0)),
         };
-        let waiting = "SELECT min(pid) FROM pg_stat_activity WHERE backend_xid IS NOT NULL AND xact_start < now() - interval '5s'";
+        let waiting = "SELECT min(pid) FROM pg_stat_activity
+                       WHERE backend_xid IS NOT NULL AND xact_start < now() - interval '5s'";
         if let pid @ [_, ..] = session.run(waiting)?.text(0, 0).as_bytes() {
             log::warn!("the copy waits for open transactions to end, among them process {}'s", pid.escape_ascii());
         }

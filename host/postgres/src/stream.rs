@@ -65,7 +65,7 @@ impl Stream {
         );
         let name = literal(&format!("tailrace {}", position.born));
         connection.query(&format!("SET application_name = {name}"))?;
-        // The sink has fenced every earlier run of this pipeline, so one that still has the slot can only be in the way.
+        // The sink has fenced every earlier run of this pipeline, so one that still has the slot is only in the way.
         let evict = format!(
             "SELECT pg_terminate_backend(pid) FROM pg_stat_activity JOIN pg_replication_slots ON active_pid = pid
              WHERE slot_name = {} AND application_name = {name} AND usename = current_user",
@@ -134,6 +134,7 @@ fn report(connection: &Mutex<Connection>, durable: &AtomicU64, stored: u64, clos
 
 pub fn malformed() -> Error {
     fatal!(
-        "Postgres sent a replication message that Tailrace does not understand; check that the source is Postgres 14 or later"
+        "Postgres sent a replication message that Tailrace does not understand; check that the source is Postgres \
+         14 or later"
     )
 }

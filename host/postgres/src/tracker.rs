@@ -1,15 +1,19 @@
 //! Capture's state: where it is in the log, and which copy of each table the log is keeping up.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use tailrace_core::{Boundary, BoundaryKind, Event, Feed, Result, Spoiled, Stamp, State, TableName, calendar, fatal};
+use tailrace_core::{
+    Boundary, BoundaryKind, Event, Feed, Next, Patterns, Request, Result, Spoiled, Stamp, State, TableName, calendar,
+    fatal,
+};
 
 use crate::rows::Rows;
 use crate::session::Session;
 use crate::shape::Shape;
 
 const OWNER: &str = "postgres";
+const REFRESHES: &str = "refreshes";
 const FORMAT: u32 = 1;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -58,6 +62,8 @@ pub struct Tracker<'a> {
     pub rows: foldhash::HashMap<u32, Rows>,
     /// The table that each leaf last belonged to.
     owners: foldhash::HashMap<u32, TableName>,
+    /// The ids of those that have been heeded.
+    refreshes: BTreeSet<i64>,
     unsaved: State,
 }
 
@@ -86,7 +92,15 @@ impl<'a> Tracker<'a> {
             ));
         }
         let (tables, rows, owners, unsaved) = Default::default();
-        let mut tracker = Self { feed, position, tables, rows, owners, unsaved };
+        let mut tracker = Self {
+            feed,
+            position,
+            tables,
+            rows,
+            owners,
+            refreshes: state.get(REFRESHES)?.unwrap_or_default(),
+            unsaved,
+        };
         state.tables(OWNER)?.into_iter().for_each(|tracked| tracker.track(tracked));
         tracker.unsaved = State::default();
         Ok(tracker)
@@ -111,9 +125,9 @@ impl<'a> Tracker<'a> {
 
     pub fn track(&mut self, tracked: Tracked) {
         if tracked.live {
-            self.rows
-                .entry(tracked.shape.oid)
-                .or_insert_with(|| Rows::new(&tracked.shape, tracked.copy, |codec| codec));
+            if self.rows.get(&tracked.shape.oid).is_none_or(|rows| rows.table().origin.copy != tracked.copy) {
+                self.rows.insert(tracked.shape.oid, Rows::new(&tracked.shape, tracked.copy, |codec| codec));
+            }
             self.owners.extend(tracked.shape.leaves.iter().map(|leaf| (leaf.oid, tracked.shape.name.clone())));
         }
         self.unsaved.set(State::table_key(OWNER, &tracked.shape.name), &tracked);
@@ -129,6 +143,24 @@ impl<'a> Tracker<'a> {
         self.feed.send(Event::Spoiled(Spoiled { origin: tracked.shape.origin(tracked.copy), cause: cause.into() }))
     }
 
+    pub fn heed(&mut self, request: Request) -> Result<()> {
+        match request {
+            Request::Replace(Spoiled { origin, cause }) => match self.tables.get(&origin.table) {
+                Some(tracked) if tracked.copy == origin.copy => self.spoil(&origin.table, &cause),
+                Some(_) => Ok(()),
+                // The stage that asks has missed the table's end, and would wait for ever.
+                None => self.announce_drop(&origin.table),
+            },
+            Request::Refresh { id, tables, cause } if self.refreshes.insert(id) => {
+                self.unsaved.set(REFRESHES, &self.refreshes);
+                let patterns = Patterns::from(tables);
+                let tables: Vec<_> = self.tables.keys().filter(|table| patterns.matches(table)).cloned().collect();
+                tables.iter().try_for_each(|table| self.spoil(table, &cause))
+            }
+            Request::Refresh { .. } => Ok(()),
+        }
+    }
+
     /// Leaves a table in the target as it is. Its rows must have been sent.
     pub fn forget(&mut self, table: &TableName) -> Result<()> {
         log::info!("{table} is no longer captured; the target keeps it");
@@ -138,15 +170,27 @@ impl<'a> Tracker<'a> {
         if let Some(tracked) = self.tables.remove(table).filter(|tracked| tracked.live) {
             self.rows.remove(&tracked.shape.oid);
         }
+        self.announce_drop(table)
+    }
+
+    fn announce_drop(&mut self, table: &TableName) -> Result<()> {
         self.unsaved.remove(State::table_key(OWNER, table));
         self.feed.send(Event::Dropped(table.clone()))
     }
 
     /// Sends all unsent rows, and then a boundary.
     pub fn flush(&mut self, session: &mut Session, kind: BoundaryKind, caught_up: bool) -> Result<()> {
+        let mut unprintable = Vec::new();
         for rows in self.rows.values_mut().filter(|rows| !rows.is_empty()) {
-            self.feed.send(Event::Changes(rows.finish(session)?))?;
+            match rows.finish(session) {
+                // A copy has the server print the stored value, with no need to read a binary one back.
+                Err(error) if error.next == Next::Stop => {
+                    unprintable.push((rows.table().name.clone(), error.to_string()))
+                }
+                changes => self.feed.send(Event::Changes(changes?))?,
+            }
         }
+        unprintable.iter().try_for_each(|(table, cause)| self.spoil(table, cause))?;
         let unfinished = self.position.loading || self.position.partial.is_some();
         let kind = if unfinished { BoundaryKind::Continuation } else { kind };
         self.unsaved.set(OWNER, &self.position);

@@ -1,8 +1,12 @@
--- The types $types, and those that they are domains or arrays of.
+-- The types $types, and all that they are made of.
 WITH RECURSIVE used (oid) AS (
     SELECT unnest($types::oid[])
     UNION
-    SELECT unnest(ARRAY[typbasetype, typelem]) FROM used JOIN pg_type USING (oid)
+    SELECT part FROM used JOIN pg_type t USING (oid), LATERAL (
+        SELECT unnest(ARRAY[typbasetype, typelem])
+        UNION ALL SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0
+        UNION ALL SELECT rngsubtype FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid)
+    ) AS parts (part)
 )
 SELECT
     t.oid::int8,
@@ -13,5 +17,15 @@ SELECT
     t.typndims AS dimensions,
     CASE WHEN t.typsend = 'array_send'::regproc THEN t.typelem::int8 END AS element,
     t.typsend <> 0 AS has_binary,
-    ARRAY(SELECT e.oid || ' ' || e.enumlabel FROM pg_enum e WHERE e.enumtypid = t.oid) AS labels
+    ARRAY(
+        SELECT atttypid::int8 FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0 AND NOT attisdropped
+        UNION ALL SELECT rngsubtype::int8 FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid)
+    ) AS members,
+    coalesce(
+        (SELECT md5(string_agg(e.oid || ' ' || e.xmin, ',' ORDER BY e.oid)) FROM pg_enum e WHERE enumtypid = t.oid),
+        (
+            SELECT md5(string_agg(attnum || ' ' || atttypid, ',' ORDER BY attnum))
+            FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0
+        )
+    ) AS version
 FROM used JOIN pg_type t USING (oid)

@@ -74,7 +74,8 @@ impl Staged {
                     joined(all().map(|i| exact(format!("s.c{i}"), i)), ", "),
                 );
                 let numbered = format!(
-                    "SELECT s.*, row_number() OVER (PARTITION BY {twins}) AS twin FROM {removed} s JOIN {target} t ON {matches}"
+                    "SELECT s.*, row_number() OVER (PARTITION BY {twins}) AS twin \
+                     FROM {removed} s JOIN {target} t ON {matches}"
                 );
                 statements.push((
                     format!("INSERT INTO {added} SELECT {cells} FROM ({numbered}) numbered WHERE twin > n0"),

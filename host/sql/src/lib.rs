@@ -2,6 +2,7 @@
 
 mod apply;
 mod coalesce;
+mod estate;
 mod landing;
 mod ledger;
 mod sink;

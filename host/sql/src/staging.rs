@@ -16,14 +16,14 @@ use crate::{Client, Field};
 const CHUNK_ROWS: usize = 16_384;
 
 /// How long a run waits to be applied.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Wait {
-    /// Until a later commit, perhaps on another connection, and outside memory.
-    Long,
-    /// Until this commit, when its table has other types than its rows.
-    Short,
     /// Until this commit, with no cast needed.
     None,
+    /// Until this commit, when its table has other types than its rows.
+    Short,
+    /// Until a later commit, perhaps on another connection, and outside memory.
+    Long,
 }
 
 pub struct Staged {

@@ -32,7 +32,9 @@ macro_rules! scalars {
         }
     };
 }
-scalars!(Boolean Int16 Int32 Int64 Float32 Float64 Numeric Text Bytes Date Time Timestamp TimestampTz Interval Uuid Json);
+scalars! {
+    Boolean Int16 Int32 Int64 Float32 Float64 Numeric Text Bytes Date Time Timestamp TimestampTz Interval Uuid Json
+}
 
 pub fn schema(table: &Table) -> wit::Schema {
     let columns = table.columns.iter().map(|column| wit::Column {

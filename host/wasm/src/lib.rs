@@ -51,8 +51,8 @@ impl Module {
         };
         let linked = link(&bytes).map_err(|cause| {
             fatal!(
-                "{name} is not a plugin ({cause}); a plugin is a WebAssembly component, or a module built with the SDK, \
-                 that exports tailrace:plugin/transform@0.1.0 and imports at most tailrace:plugin/log@0.1.0"
+                "{name} is not a plugin ({cause}); a plugin is a WebAssembly component, or a module built with the \
+                 SDK, that exports tailrace:plugin/transform@0.1.0 and imports at most tailrace:plugin/log@0.1.0"
             )
         })?;
         Ok(Self { name: name.into(), identity, linked })

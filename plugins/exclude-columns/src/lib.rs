@@ -29,7 +29,14 @@ impl Transform for ExcludeColumns {
             if !input.columns.iter().any(|column| matcher.matches(&column.name)) {
                 report_unmatched(pattern, input)?;
             }
-            table.columns.retain(|column| !matcher.matches(&column.name));
+            // A discovered column gets a number if another, perhaps the same key in another case, has its name.
+            let is_twin = |name: &str| {
+                input.may_gain(pattern)
+                    && name
+                        .rsplit_once('_')
+                        .is_some_and(|(stem, number)| number.parse::<u32>().is_ok() && matcher.matches(stem))
+            };
+            table.columns.retain(|column| !matcher.matches(&column.name) && !is_twin(&column.name));
         }
         if table.columns.is_empty() && input.upcoming.is_empty() {
             return Err(format!("this excludes every column of {input}; leave the table out of the source instead"));
@@ -44,7 +51,10 @@ impl Transform for ExcludeColumns {
 
 fn report_unmatched(pattern: &str, input: &Schema) -> Result<(), String> {
     if input.may_gain(pattern) {
-        log::info(format_args!("\"{pattern}\" matches no column of {input} so far"));
+        log::warn(format_args!(
+            "\"{pattern}\" matches no column of {input} so far; to remove a document's key wherever it lands, use \
+             json-split's `exclude`"
+        ));
     } else if pattern.contains(['*', '?']) {
         // One pattern often serves many tables, of which only some have such columns.
         log::warn(format_args!("\"{pattern}\" matches no column of {input}"));
@@ -84,6 +94,17 @@ mod tests {
     fn the_plan_keeps_the_rest_and_reads_nothing() {
         let expected = Plan::new([Table::new("people").keep("id", 0).keep("name", 4)]);
         assert_eq!(plan(r#"["ssn", "secret_*"]"#, &people()), Ok(expected));
+    }
+
+    #[test]
+    fn a_discovered_columns_numbered_twins_go_with_it() {
+        let columns = ["doc_SSN", "doc_ssn_2", "doc_ssn_kind", "name_2"].into_iter();
+        let input = Schema {
+            upcoming: vec!["doc".into()],
+            ..columns.fold(people(), |schema, name| schema.column(name, Scalar::Text))
+        };
+        let kept = plan(r#"["doc_ssn", "name", "s*"]"#, &input).unwrap().tables.remove(0).columns;
+        assert_eq!(kept.iter().map(|column| &column.name).collect::<Vec<_>>(), ["id", "doc_ssn_kind", "name_2"]);
     }
 
     #[test]

@@ -5,6 +5,7 @@
 //! never finds any; and a value is rendered from its own text and its column's type alone.
 
 mod document;
+mod exclusion;
 mod layout;
 mod names;
 mod scanner;
@@ -17,7 +18,9 @@ use serde::Deserialize;
 use tailrace_plugin::{Batch, Failure, Output, Plan, Revision, Scalar, Schema, Table, Transform};
 
 use crate::document::Document;
+use crate::exclusion::Exclusion;
 use crate::layout::Layout;
+use crate::scanner::Fault;
 use crate::split::Splitter;
 
 /// Bounds the splitter's recursion, and keeps the stored layout within what `serde_json` reads back.
@@ -38,6 +41,9 @@ pub struct Config {
     /// Whether the column itself stays.
     #[serde(default)]
     keep: bool,
+    /// Keys to remove, at any depth, before anything else is done.
+    #[serde(default)]
+    exclude: Exclusion,
 }
 
 fn number<const N: usize>() -> usize {
@@ -62,6 +68,9 @@ impl Transform for JsonSplit {
         if config.max_columns > COLUMN_LIMIT {
             return Err(format!("`max_columns` may be at most {COLUMN_LIMIT}"));
         }
+        if config.keep && !config.exclude.is_empty() {
+            return Err("`keep` would keep the keys that `exclude` removes; leave one of them out".into());
+        }
         let source = input.find(&config.column)?;
         if let Some(found) = source.map(|index| input.columns[index].column_type)
             && ![Scalar::Json.into(), Scalar::Text.into()].contains(&found)
@@ -80,13 +89,20 @@ impl Transform for JsonSplit {
     }
 
     fn apply(&mut self, batch: &Batch) -> Result<Output, Failure> {
+        let malformed = |row, fault: Fault| {
+            let remedy = "correct the row, or keep it out with a filter before this transform";
+            Failure::at(row, format!("column \"{}\" {fault}; {remedy}", self.config.column))
+        };
+        let clean = |(row, text): (usize, Option<_>)| {
+            text.map(|text| self.config.exclude.apply(text)).transpose().map_err(|fault| malformed(row, fault))
+        };
+        let texts = batch.column(0)?.texts()?.enumerate().map(clean).collect::<Result<Vec<_>, _>>()?;
         let mut document = Document::default();
         let mut splitter = Splitter::new(&mut self.layout, &self.config, &self.input);
-        for (row, text) in batch.column(0)?.texts()?.enumerate() {
-            splitter.split(text.map(|text| document.parse(text)).transpose().map_err(|fault| {
-                let remedy = "correct the row, or keep it out with a filter before this transform";
-                Failure::at(row, format!("column \"{}\" {fault}; {remedy}", self.config.column))
-            })?);
+        for (row, text) in texts.iter().enumerate() {
+            splitter.split(
+                text.as_ref().map(|text| document.parse(text)).transpose().map_err(|fault| malformed(row, fault))?,
+            );
         }
         let mut output = splitter.finish();
         output.revision = self.layout.take_changes()?.map(|discovered| Revision { plan: self.plan(), discovered });

@@ -36,6 +36,20 @@ impl Kafka {
         eventually(|| ensure(self.partitions(topic) == partitions, format!("{topic} has not appeared")));
     }
 
+    pub fn delete_topic(&self, topic: &str) {
+        block_on(self.admin_client().delete_topics(&[topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        eventually(|| ensure(self.partitions(topic) == 0, format!("{topic} is still there")));
+    }
+
+    /// Does to the first partition what retention would.
+    pub fn expire(&self, topic: &str) {
+        let mut all = TopicPartitionList::new();
+        all.add_partition_offset(topic, 0, Offset::End).unwrap();
+        block_on(self.admin_client().delete_records(&all, &AdminOptions::new())).unwrap().elements()[0]
+            .error()
+            .unwrap();
+    }
+
     pub fn topic_setting(&self, topic: &str, name: &str) -> String {
         let request = ResourceSpecifier::Topic(topic);
         let mut results = block_on(self.admin_client().describe_configs([&request], &AdminOptions::new())).unwrap();

@@ -2,6 +2,7 @@ pub mod check;
 pub mod drop;
 pub mod init;
 pub mod query;
+pub mod refresh;
 pub mod run;
 
 use std::io::Write;

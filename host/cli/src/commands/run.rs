@@ -1,9 +1,9 @@
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use tailrace_core::{Error, LocalRequests, Next, Requests, Result, Severity, Signal, Sink, Source, Spoiled, fatal};
+use tailrace_core::{Error, Next, Request, Requests, Result, Severity, Signal, Sink, Source, Spoiled, fatal};
 use tailrace_duckdb::Access;
 use tailrace_engine::{Ending, Progress, Stage};
-use tailrace_kafka::{Cluster, Depth, KafkaRequests, KafkaSink, KafkaSource};
+use tailrace_kafka::{Cluster, Depth, KafkaSink, KafkaSource};
 use tailrace_postgres::PostgresSource;
 
 use crate::console::Copies;
@@ -37,10 +37,9 @@ pub fn run(pipeline: &Pipeline, only: Option<StageName>, once: bool) -> Result<(
         match run.all()?.first() {
             None => return Ok(()),
             Some(_) if stages.contains(&StageName::Capture) => {}
-            Some(Spoiled { origin, cause }) => {
+            Some(waiting) => {
                 return Err(fatal!(
-                    "{} is stale ({cause}); run the capture stage, which has been asked to copy it, and then this one",
-                    origin.table
+                    "{waiting}; run the capture stage, which has been asked for a copy, and then this one"
                 ));
             }
         }
@@ -56,8 +55,8 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    /// Runs each stage on a thread, and returns the tables that are left stale. One stage's failure stops the others.
-    fn all(&self) -> Result<Vec<Spoiled>> {
+    /// Runs each stage on a thread, and says what still waits for a copy. One stage's failure stops the others.
+    fn all(&self) -> Result<Vec<String>> {
         let (stop, mut previous_done) = (&self.pipeline.stop, Signal::default());
         previous_done.raise();
         let outcomes: Vec<_> = std::thread::scope(|scope| {
@@ -83,17 +82,19 @@ impl Run<'_> {
         Ok(outcomes.into_iter().collect::<Result<Vec<_>>>()?.concat())
     }
 
-    fn one(&self, stage: StageName, writer_done: Signal) -> Result<Vec<Spoiled>> {
+    fn one(&self, stage: StageName, writer_done: Signal) -> Result<Vec<String>> {
         let (pipeline, name, once) = (self.pipeline, stage.as_str(), self.ending == Ending::Once);
-        let requests: Arc<dyn Requests> = match &self.cluster {
-            Some(cluster) => Arc::new(KafkaRequests::new(cluster.clone())),
-            None => Arc::new(LocalRequests::default()),
-        };
+        let requests = pipeline.requests(self.cluster.clone())?;
+        let refreshes = Arc::new(Watched { requests: requests.clone(), cause: Mutex::default() });
         let source = || -> Result<Box<dyn Source>> {
             Ok(match self.cluster.clone().zip(pipeline.log_read_by(stage)) {
-                Some((cluster, log)) => {
-                    Box::new(KafkaSource { cluster, stage: name, log, writer_done: once.then(|| writer_done.clone()) })
-                }
+                Some((cluster, log)) => Box::new(KafkaSource {
+                    cluster,
+                    stage: name,
+                    log,
+                    requests: refreshes.clone(),
+                    writer_done: once.then(|| writer_done.clone()),
+                }),
                 None => Box::new(PostgresSource { config: pipeline.source()?, requests: requests.clone(), once }),
             })
         };
@@ -114,7 +115,30 @@ impl Run<'_> {
             progress: (self.stages.first() == Some(&stage)).then_some(&self.copies as &dyn Progress),
             ending: self.ending,
         };
-        stage.run(&pipeline.stop).map(|outcome| outcome.stale)
+        let stale = stage
+            .run(&pipeline.stop)?
+            .into_iter()
+            .map(|Spoiled { origin, cause }| format!("{} is stale ({cause})", origin.table));
+        Ok(stale.chain(refreshes.cause.lock().unwrap().take()).collect())
+    }
+}
+
+/// Notes that a reader asked for all tables, of which its stage may not have heard of one.
+struct Watched {
+    requests: Arc<dyn Requests>,
+    cause: Mutex<Option<String>>,
+}
+
+impl Requests for Watched {
+    fn ask(&self, request: &Request) -> Result<()> {
+        if let Request::Refresh { cause, .. } = request {
+            *self.cause.lock().unwrap() = Some(cause.clone());
+        }
+        self.requests.ask(request)
+    }
+
+    fn take(&self) -> Result<Vec<Request>> {
+        self.requests.take()
     }
 }
 

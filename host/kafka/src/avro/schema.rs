@@ -22,7 +22,7 @@ impl Part {
 
 pub fn schema(table: &Table, topic: &str, part: Part) -> String {
     let namespace = topic.split('.').map(name).collect::<Vec<_>>().join(".");
-    let record = |name: &str, fields: Vec<Value>| json!({ "type": "record", "name": name, "namespace": namespace, "fields": fields, "connect.name": format!("{topic}.{name}") });
+    let record = |name: &str, fields| record(&namespace, name, format!("{topic}.{name}"), fields);
     let schema = match part {
         Part::Key => {
             let nullable = matches!(table.identity, Identity::Children { .. });
@@ -72,6 +72,10 @@ fn name(original: &str) -> String {
     original.char_indices().map(escape).collect()
 }
 
+fn record(namespace: &str, name: &str, connect_name: String, fields: Vec<Value>) -> Value {
+    json!({ "type": "record", "name": name, "namespace": namespace, "fields": fields, "connect.name": connect_name })
+}
+
 fn required(name: &str, ty: Value) -> Value {
     json!({ "name": name, "type": ty })
 }
@@ -93,7 +97,10 @@ fn column(column: &Column, nullable: bool) -> Value {
 }
 
 fn scalar(scalar: Scalar) -> Value {
-    let debezium = |ty: &str, name: &str| json!({ "type": ty, "connect.version": 1, "connect.name": format!("io.debezium.{name}") });
+    let debezium = |ty: &str, name: &str| {
+        let name = format!("io.debezium.{name}");
+        json!({ "type": ty, "connect.version": 1, "connect.name": name })
+    };
     match scalar {
         Scalar::Boolean => json!("boolean"),
         Scalar::Int16 => json!({ "type": "int", "connect.type": "int16" }),
@@ -148,13 +155,13 @@ fn source(connector: &str) -> Value {
         optional("xmin", long()),
     ];
     let namespace = format!("io.debezium.connector.{connector}");
-    json!({ "type": "record", "name": "Source", "namespace": namespace, "fields": fields, "connect.name": format!("{namespace}.Source") })
+    record(&namespace, "Source", format!("{namespace}.Source"), fields.into())
 }
 
 fn transaction() -> Value {
     let fields = [("id", "string"), ("total_order", "long"), ("data_collection_order", "long")]
         .map(|(name, ty)| required(name, json!(ty)));
-    json!({ "type": "record", "name": "block", "namespace": "event", "fields": fields, "connect.name": "event.block" })
+    record("event", "block", "event.block".into(), fields.into())
 }
 
 #[cfg(test)]

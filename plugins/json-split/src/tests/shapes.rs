@@ -124,3 +124,17 @@ fn the_column_must_hold_json_or_be_still_to_come() {
     assert!(prepare(r#", "max_depth": 33"#, &orders(), None).err().unwrap().contains("at most 32"));
     assert!(prepare(r#", "max_columns": 5000"#, &orders(), None).err().unwrap().contains("at most 4096"));
 }
+
+#[test]
+fn an_excluded_key_is_nowhere() {
+    let documents = [
+        r#"{"SSN": "secret", "ssn": ["secret"], "ssn": {"a": "secret"}, "name": "ssn"}"#,
+        r#"{"kin": [{"s\u0073n": "secret", "age": 7}], "a": {"b": {"card_no": "secret", "c": 1}}, "more": {"ssn": "secret"}}"#,
+    ];
+    let exclude = r#", "exclude": ["ssn", "card_*"]"#;
+    for limit in ["", r#", "max_depth": 1"#, r#", "max_columns": 1"#] {
+        let lines = split_with(&format!("{exclude}{limit}"), &orders(), &documents).join("\n");
+        assert!(!lines.contains("secret") && lines.contains("0: ssn") && lines.contains('7'), "{lines}");
+    }
+    assert!(prepare(&format!(r#"{exclude}, "keep": true"#), &orders(), None).is_err());
+}
