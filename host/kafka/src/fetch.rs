@@ -33,11 +33,19 @@ pub struct Fetcher<'a> {
     consumer: Arc<BaseConsumer<Context>>,
     cluster: &'a Cluster,
     stage: &'a str,
+    /// The consumer has read before, so it may be waiting at a place that a topic made anew has yet to pass.
+    is_used: bool,
 }
 
 impl<'a> Fetcher<'a> {
     pub fn new(cluster: &'a Cluster, stage: &'a str) -> Result<Self> {
-        Ok(Self { queues: BTreeMap::new(), consumer: Arc::new(cluster.consumer(stage, &TUNING)?), cluster, stage })
+        Ok(Self {
+            queues: BTreeMap::new(),
+            consumer: Arc::new(cluster.consumer(stage, &TUNING)?),
+            cluster,
+            stage,
+            is_used: false,
+        })
     }
 
     /// Meets the errors that belong to no partition.
@@ -105,6 +113,7 @@ impl<'a> Fetcher<'a> {
                 messages.into_iter().try_for_each(&mut decode).is_some()
             }
         };
+        self.is_used = true;
         // A topic that was deleted and written again has other messages at the same offsets.
         let changes = is_whole.then(|| decoder.finish().ok()).flatten();
         Ok(changes.filter(|changes| changes.stamps.last().map(|stamp| stamp.sequence) == Some(rows.last_sequence)))
@@ -142,7 +151,7 @@ impl<'a> Fetcher<'a> {
                     stop.check().and_then(|()| self.serve())?;
                     if silent_since.get_or_insert_with(Instant::now).elapsed() > SUSPICIOUS_SILENCE {
                         silent_since = None;
-                        if !self.is_held(topic, span)? {
+                        if self.is_used || !self.is_held(topic, span)? {
                             return Ok(false);
                         }
                     }
