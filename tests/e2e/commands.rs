@@ -107,3 +107,20 @@ fn a_signal_stops_it_cleanly(route: Route) {
         assert_ok(pipeline.mirrors(&source, "public.items"));
     }
 }
+
+#[test]
+fn a_plugin_loads_from_a_file_and_its_failure_names_the_row() {
+    let source = with_items(Database::shared());
+    let transform =
+        "transforms = [{ plugin = 'mine.wasm', tables = ['public.items'], config = { where = '6 / id > 2' } }]";
+    let pipeline = Pipeline::new(&source, Route::Direct).with(transform);
+    let module = tailrace_tests::repository().join("plugins/dist/filter.wasm");
+    fs::copy(module, pipeline.folder().join("mine.wasm")).unwrap();
+    pipeline.run_once().succeeds();
+
+    source.sql("INSERT INTO items VALUES (2, 'kept'), (3, 'filtered')");
+    pipeline.run_once().succeeds();
+    source.sql("INSERT INTO items VALUES (0, 'private')");
+    pipeline.run_once().fails(&["mine.wasm", "public.items", "id = 0", "divides by zero"]).never_mentions("private");
+    assert_ok(pipeline.query("SELECT id FROM public.items").and_then(|rows| rows.are(&["1", "2"])));
+}

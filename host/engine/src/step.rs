@@ -102,8 +102,8 @@ impl Step {
         let columns = self.plan.reads.iter().map(|&column| rewrite.show(column)).collect::<Result<Vec<_>>>()?;
         self.transformer.apply(rewrite.shown().len(), &columns).map_err(|rejection| {
             let row = rejection.row.and_then(|row| rewrite.shown().get(row));
-            let at = row.map(|&row| format!(", in {}", changes.describe(row as usize))).unwrap_or_default();
-            fatal!("{}{at}", rejection.message)
+            let at = row.map(|&row| format!("in {}: ", changes.describe(row as usize))).unwrap_or_default();
+            fatal!("{at}{}", rejection.message)
         })
     }
 

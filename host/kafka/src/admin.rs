@@ -16,6 +16,8 @@ use crate::rights::{Rights, rights};
 use crate::topics::{Kind, Topic};
 use crate::{Cluster, Log};
 
+const TOPICS_PER_REQUEST: usize = 200;
+
 /// What one stage reads and writes: a log, and those of its tables that are known.
 pub struct Role {
     pub stage: &'static str,
@@ -177,7 +179,8 @@ impl Admin {
     }
 
     pub fn create_topics(&self, roles: &[Role]) -> Result<()> {
-        self.0.ensure(&self.needs(roles).into_iter().map(|need| need.topic).collect::<Vec<_>>()).map(drop)
+        let topics: Vec<_> = self.needs(roles).into_iter().map(|need| need.topic).collect();
+        topics.chunks(TOPICS_PER_REQUEST).try_for_each(|topics| self.0.ensure(topics).map(drop))
     }
 
     /// The topics that the pipeline has written, and the empty ones that were made for it: a name alone does not make

@@ -196,8 +196,8 @@ impl Cluster {
     pub(crate) fn ensure(&self, topics: &[Topic]) -> Result<Vec<i32>> {
         let (started, mut created) = (Instant::now(), false);
         loop {
-            let count = |topic: &Topic| Ok(self.partitions(Some(&topic.name))?.remove(&topic.name));
-            let counts = topics.iter().map(count).collect::<Result<Vec<_>>>()?;
+            let known = self.partitions(if let [topic] = topics { Some(&topic.name) } else { None })?;
+            let counts: Vec<_> = topics.iter().map(|topic| known.get(&topic.name).copied()).collect();
             let missing: Vec<_> =
                 topics.iter().zip(&counts).filter(|(_, count)| count.is_none()).map(|(topic, _)| topic).collect();
             match missing.first() {

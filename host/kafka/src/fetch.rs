@@ -1,6 +1,7 @@
 //! Fetches the rows that a journal names, and proves that they are those rows.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -9,7 +10,7 @@ use rdkafka::consumer::BaseConsumer;
 use rdkafka::consumer::base_consumer::PartitionQueue;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::message::BorrowedMessage;
-use tailrace_core::{Changes, Result, Signal};
+use tailrace_core::{Changes, Result, Signal, fatal};
 
 use crate::Cluster;
 use crate::avro::Decoder;
@@ -53,6 +54,20 @@ impl<'a> Fetcher<'a> {
         self.consumer.poll(Duration::ZERO).and_then(Result::err).map_or(Ok(()), |error| tolerate(&error, "of a table"))
     }
 
+    /// Starts on all new partitions together, since starting on any takes a few round trips.
+    pub fn expect<'r>(&mut self, upcoming: impl IntoIterator<Item = &'r Rows>) -> Result<()> {
+        let mut places = Vec::new();
+        for (topic, span) in upcoming.into_iter().flat_map(|rows| rows.spans.iter().map(|span| (&rows.topic, span))) {
+            if let Entry::Vacant(slot) = self.queues.entry((topic.clone(), span.partition)) {
+                // Before the assignment, so that no message reaches the common queue.
+                let queue = self.consumer.split_partition_queue(topic, span.partition);
+                slot.insert(queue.ok_or_else(|| fatal!("the journal names {topic:?}, which is no topic"))?);
+                places.push((topic.as_str(), span.partition, span.first));
+            }
+        }
+        assign(&self.consumer, &places)
+    }
+
     /// `None` if the topic no longer has the rows. `parts` are their oversized messages.
     pub fn fetch(
         &mut self,
@@ -76,17 +91,8 @@ impl<'a> Fetcher<'a> {
         mut parts: &[u8],
         stop: &Signal,
     ) -> Result<Option<Changes>> {
-        let Declaration { table, topic, header } = declaration;
-        for span in &rows.spans {
-            let place = (topic.clone(), span.partition);
-            if !self.queues.contains_key(&place) {
-                // Before the assignment, so that no message reaches the common queue.
-                let queue = self.consumer.split_partition_queue(topic, span.partition);
-                let Some(queue) = queue else { return Ok(None) };
-                self.queues.insert(place, queue);
-                assign(&self.consumer, topic, span.partition, span.first)?;
-            }
-        }
+        let (Declaration { table, header }, topic) = (declaration, &rows.topic);
+        self.expect([rows])?;
         let mut decoder = Decoder::new(table.clone(), header);
         let (mut oversized, mut ordinal) = (rows.oversized.iter().peekable(), 0);
         let mut decode = |message: BorrowedMessage| {

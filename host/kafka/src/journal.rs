@@ -48,7 +48,6 @@ pub enum Entry {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Declaration {
     pub table: Arc<Table>,
-    pub topic: String,
     /// What each value starts with, naming its schema.
     pub header: Vec<u8>,
 }
@@ -57,6 +56,7 @@ pub struct Declaration {
 pub struct Rows {
     pub origin: TableName,
     pub table: TableName,
+    pub topic: String,
     pub spans: Vec<Span>,
     pub last_sequence: u64,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -52,6 +52,7 @@ impl Outlet {
         entries.push(Entry::Rows(Rows {
             origin: changes.table.origin.table.clone(),
             table: changes.table.name.clone(),
+            topic: self.topic.clone(),
             spans: Vec::new(),
             last_sequence: changes.stamps.last().map_or(0, |stamp| stamp.sequence),
             oversized,

@@ -119,7 +119,7 @@ impl KafkaSink {
         let key_header =
             (!table.identity.key().is_empty()).then(|| self.publish(table, &topic, Part::Key)).transpose()?;
         let encoder = Encoder::new(table.clone(), self.log.name(), header.clone(), key_header);
-        self.entries.push(Entry::Table(Declaration { table: table.clone(), topic: topic.clone(), header }));
+        self.entries.push(Entry::Table(Declaration { table: table.clone(), header }));
         self.outlets.insert(name.clone(), Outlet { encoder, topic, partitions, limit: limit.unwrap_or(MESSAGE_LIMIT) });
         Ok(name)
     }

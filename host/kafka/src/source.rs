@@ -99,6 +99,7 @@ impl Reader<'_> {
             _ => (first, false),
         };
         let (mut tail, mut fetcher) = (Tail::open(cluster, stage, &self.topic, start)?, Fetcher::new(cluster, stage)?);
+        let mut transaction = Vec::new();
         let (mut end, wait) = (None, if writer_done.is_some() { Signal::TICK / 10 } else { Signal::TICK });
         loop {
             self.feed.stop().check()?;
@@ -133,8 +134,19 @@ impl Reader<'_> {
                 self.spoil_all("the topics have been started again")?;
             }
             self.position = Some(Position::After { journal, number, offset: message.offset() });
-            if let Some(lost) = self.take(entry, &mut fetcher)? {
-                return Ok(Some(lost));
+            let is_whole = matches!(entry, Entry::Boundary { .. });
+            transaction.push(entry);
+            if is_whole {
+                fetcher.expect(
+                    transaction
+                        .iter()
+                        .filter_map(|entry| if let Entry::Rows(rows) = entry { Some(rows) } else { None }),
+                )?;
+                for entry in transaction.drain(..) {
+                    if let Some(lost) = self.take(entry, &mut fetcher)? {
+                        return Ok(Some(lost));
+                    }
+                }
             }
         }
     }
@@ -162,7 +174,7 @@ impl Reader<'_> {
                 let Some(declaration) = declaration else { return Ok(Some(self.topic.clone())) };
                 match fetcher.fetch(declaration, &rows, &parts, self.feed.stop())? {
                     Some(changes) => self.feed.send(Event::Changes(changes))?,
-                    None => return Ok(Some(declaration.topic.clone())),
+                    None => return Ok(Some(rows.topic)),
                 }
             }
             Entry::Copied(origin) if is_followed(&origin) => self.feed.send(Event::Copied(origin))?,

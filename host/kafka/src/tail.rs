@@ -17,14 +17,19 @@ pub struct Tail {
     next: i64,
 }
 
-pub fn assign(consumer: &BaseConsumer<Context>, topic: &str, partition: i32, offset: i64) -> Result<()> {
+/// Adds partitions, each as its topic, its number and an offset.
+pub fn assign(consumer: &BaseConsumer<Context>, places: &[(&str, i32, i64)]) -> Result<()> {
+    let Some(&(first_topic, ..)) = places.first() else { return Ok(()) };
     let mut list = TopicPartitionList::new();
-    let assigned = list
-        .add_partition_offset(topic, partition, Offset::Offset(offset))
-        .and_then(|()| consumer.incremental_assign(&list));
-    assigned.map_err(|error| failure(&error, &format!("topic {topic}")))?;
+    let added = places.iter().try_for_each(|&(topic, partition, offset)| {
+        list.add_partition_offset(topic, partition, Offset::Offset(offset))
+    });
+    added
+        .and_then(|()| consumer.incremental_assign(&list))
+        .map_err(|error| failure(&error, &format!("topic {first_topic}")))?;
     // Unasked, librdkafka looks for a new topic's leader only once a second.
-    _ = consumer.fetch_metadata(Some(topic), ATTEMPT);
+    let is_one_topic = places.iter().all(|place| place.0 == first_topic);
+    _ = consumer.fetch_metadata(is_one_topic.then_some(first_topic), ATTEMPT);
     Ok(())
 }
 
@@ -42,7 +47,7 @@ impl Tail {
     pub fn open(cluster: &Cluster, stage: &str, topic: &str, from: i64) -> Result<Self> {
         let consumer =
             cluster.consumer(stage, &[("fetch.queue.backoff.ms", "10"), ("queued.max.messages.kbytes", "8192")])?;
-        assign(&consumer, topic, 0, from)?;
+        assign(&consumer, &[(topic, 0, from)])?;
         Ok(Self { consumer, topic: topic.into(), next: from })
     }
 

@@ -30,6 +30,10 @@ pub fn run(pipeline: &Pipeline, only: Option<StageName>, once: bool) -> Result<(
     if preflight.problems() > 0 {
         return Err(fatal!("the pipeline cannot start, and nothing was changed"));
     }
+    // Together, which for many tables is far quicker than one by one as each begins.
+    if let Some(cluster) = &preflight.cluster {
+        tailrace_kafka::Admin(cluster.clone()).create_topics(&preflight.roles)?;
+    }
     let ending = if once { Ending::Once } else { Ending::Never };
     let run = Run { pipeline, stages: &stages, cluster: preflight.cluster, ending, copies: Copies::default() };
     loop {
