@@ -77,6 +77,48 @@ fn a_sink_alone_says_that_it_is_behind() {
 }
 
 #[test]
+fn a_sink_alone_notices_a_journal_that_is_gone() {
+    heals("", |kafka, topic, pipeline| {
+        kafka.delete_topic(&topic("ranges"));
+        pipeline.command("run", &["--once", "--stage", "sink"]).fails(&["deleted", "capture"]);
+    });
+}
+
+#[test]
+fn rows_from_before_an_exclusion_moved_to_capture_are_not_replayed() {
+    let exclusion = |at| {
+        format!(
+            "transforms = [{{ plugin = 'exclude-columns', at = '{at}', tables = ['public.items'], config.columns = ['name'] }}]"
+        )
+    };
+    let source = with_items(Database::shared());
+    let pipeline = Pipeline::new(&source, Route::Kafka).with(&exclusion("stream"));
+    let has_only_the_id = || assert_ok(pipeline.query("SELECT * FROM public.items").and_then(|rows| rows.are(&["1"])));
+    pipeline.run_once().succeeds();
+    pipeline.configure(&exclusion("capture"));
+    pipeline.command("run", &["--once", "--stage", "sink"]).fails(&["capture"]);
+    has_only_the_id();
+
+    fs::remove_file(pipeline.folder().join("target.duckdb")).unwrap();
+    pipeline.command("run", &["--once", "--stage", "sink"]).fails(&["other transforms"]);
+    pipeline.run_once().succeeds();
+    has_only_the_id();
+    pipeline.configure(&exclusion("stream"));
+    pipeline.run_once().succeeds();
+    has_only_the_id();
+}
+
+#[test]
+fn drop_frees_the_slot_while_kafka_is_down() {
+    let (source, kafka) = (with_items(Database::shared()), Kafka::start());
+    let pipeline = Pipeline::new(&source, Route::Direct).through(&kafka);
+    pipeline.run_once().succeeds();
+    drop(kafka);
+    pipeline.command("drop", &["--yes"]).fails(&["Kafka", "run this again"]);
+    assert_eq!(source.slots(), [""; 0]);
+}
+
+#[test]
 fn a_topic_is_deleted_under_a_running_pipeline() {
     let source = with_items(Database::shared());
     let pipeline = Pipeline::new(&source, Route::Kafka);

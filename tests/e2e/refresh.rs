@@ -35,3 +35,30 @@ fn a_table_is_refreshed_running_or_not(route: Route) {
     assert!(items_again != refreshed && others_again != others);
     assert_ok(pipeline.mirrors(&source, "public.items"));
 }
+
+#[test]
+fn a_table_that_is_held_back_is_refused_and_holds_up_no_other() {
+    let source = with_items(Database::shared());
+    let pipeline = Pipeline::new(&source, Route::Kafka);
+    pipeline.run_once().succeeds();
+    source.sql("CREATE TABLE keyless (n int); INSERT INTO items SELECT n, 'x' FROM generate_series(2, 50000) n");
+    pipeline.command("refresh", &[]).fails(&["public.keyless", "REPLICA IDENTITY FULL"]);
+    pipeline.run_once().fails(&["public.keyless"]);
+    assert_ok(pipeline.mirrors_by_checksum(&source, "public.items"));
+}
+
+#[test]
+fn a_sink_that_runs_alone_is_left_running() {
+    let source = with_items(Database::shared());
+    let pipeline = Pipeline::new(&source, Route::Kafka);
+    pipeline.command("run", &["--once", "--stage", "capture"]).succeeds();
+    let mut sink = pipeline.spawn("run", &["--stage", "sink"]);
+    sink.until_it_logs("committed");
+    let mut refresh = pipeline.spawn("refresh", &[]);
+    refresh.until_it_logs("asked");
+    source.sql("INSERT INTO items VALUES (2, 'two')");
+    pipeline.command("run", &["--once", "--stage", "capture"]).succeeds();
+    refresh.wait().succeeds();
+    assert_ok(pipeline.mirrors(&source, "public.items"));
+    sink.stop(Signal::TERM).succeeds();
+}

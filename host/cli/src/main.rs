@@ -4,6 +4,7 @@ mod commands;
 mod console;
 mod pipeline;
 mod preflight;
+mod presence;
 mod requests;
 mod spec;
 

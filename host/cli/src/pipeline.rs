@@ -54,9 +54,12 @@ impl Pipeline {
     }
 
     pub fn log_written_by(&self, stage: StageName) -> Option<Log> {
+        let so_far = self.spec.transforms.iter().filter(|transform| transform.at <= stage);
+        let recipe: String =
+            so_far.map(|TransformSpec { plugin, tables, config, .. }| format!("{plugin} {tables} {config}")).collect();
         self.spec.kafka.as_ref().and(match stage {
-            StageName::Capture => Some(Log::captured(&self.spec.name.0)),
-            StageName::Stream => Some(Log::streamed(&self.spec.name.0)),
+            StageName::Capture => Some(Log::captured(&self.spec.name.0).made_by(&recipe)),
+            StageName::Stream => Some(Log::streamed(&self.spec.name.0).made_by(&recipe)),
             StageName::Sink => None,
         })
     }
@@ -136,10 +139,12 @@ impl Pipeline {
     pub fn requests(&self, cluster: Option<Arc<Cluster>>) -> Result<Arc<dyn Requests>> {
         Ok(match cluster {
             Some(cluster) => Arc::new(KafkaRequests::new(cluster)),
-            None => Arc::new(LocalRequests::new(
-                self.target_path()?.with_added_extension(format!("{}.requests", self.spec.name.0)),
-            )),
+            None => Arc::new(LocalRequests::new(self.requests_path()?)),
         })
+    }
+
+    pub fn requests_path(&self) -> Result<PathBuf> {
+        Ok(self.target_path()?.with_added_extension(format!("{}.requests", self.spec.name.0)))
     }
 
     pub fn target_path(&self) -> Result<PathBuf> {

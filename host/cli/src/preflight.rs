@@ -31,7 +31,7 @@ impl Preflight {
         if let Some(report) = this.note(source.transpose())?.flatten() {
             this.findings.extend(report.findings);
             if depth == Depth::Thorough || !report.has_begun {
-                this.findings.extend(report.obstacles);
+                this.findings.extend(report.obstacles.into_iter().map(|(_, obstacle)| Finding::problem(obstacle)));
             }
             (this.fixes, tables, partial_updates) = (report.fixes, Some(report.tables), report.partial_updates);
         }

@@ -34,6 +34,10 @@ impl Requests for LocalRequests {
         append().map_err(|error| fatal!("cannot write {}: {error}", self.path.display()))
     }
 
+    fn rewind(&self) {
+        self.state.lock().unwrap().1 = 0;
+    }
+
     fn take(&self) -> Result<Vec<Request>> {
         let text = match std::fs::read_to_string(&self.path) {
             Err(error) if error.kind() == ErrorKind::NotFound => String::new(),

@@ -14,6 +14,12 @@ impl From<Vec<String>> for Patterns {
     }
 }
 
+impl std::fmt::Display for Patterns {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_list().entries(self.0.iter().map(|(text, _)| text)).finish()
+    }
+}
+
 impl Patterns {
     pub fn matches(&self, table: &TableName) -> bool {
         let name = table.to_string();

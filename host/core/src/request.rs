@@ -41,4 +41,7 @@ pub trait Requests: Send + Sync {
 
     /// The requests not taken before. The first call returns all that were made before it.
     fn take(&self) -> Result<Vec<Request>>;
+
+    /// Makes the next `take` the first again. Heeding a request counts only once it is committed.
+    fn rewind(&self);
 }

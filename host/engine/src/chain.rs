@@ -41,13 +41,10 @@ impl Memory {
         self.recipe == recipe(transforms, &self.names)
     }
 
-    /// The columns that are dropped by transforms which are still there, unchanged.
+    /// The columns that were dropped from tables which still have a transform.
     pub fn withheld<'a>(&'a self, transforms: &'a [Transform]) -> impl Iterator<Item = &'a Column> {
-        let stands = |withheld: &&Withheld| {
-            transforms.iter().any(|transform| {
-                transform.plugin.digest() == withheld.digest && transform.tables.matches(&withheld.table)
-            })
-        };
+        let stands =
+            |withheld: &&Withheld| transforms.iter().any(|transform| transform.tables.matches(&withheld.table));
         self.learnt
             .values()
             .filter_map(|learnt| learnt.withheld.as_ref())

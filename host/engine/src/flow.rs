@@ -5,10 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tailrace_core::{BoundaryKind, Changes, Event, Origin, Patterns, Result, Spoiled, State, Table, TableName, fatal};
+use tailrace_core::{
+    BoundaryKind, Changes, Column, Event, Origin, Patterns, Result, Spoiled, State, Table, TableName, fatal,
+};
 
 use crate::Transform;
 use crate::chain::{Chain, Memory};
+use crate::leaks::Arrival;
 
 const OWNER: &str = "stage";
 const FORMAT: u32 = 1;
@@ -25,6 +28,8 @@ struct Lineage {
     origin: Origin,
     copying: bool,
     spoiled: Option<String>,
+    /// The names of the columns that the copy began with, after the transforms.
+    passed: BTreeSet<String>,
     memory: Memory,
 }
 
@@ -97,7 +102,7 @@ impl<'a> Flow<'a> {
     /// Adds to `state` what has changed since the last call.
     pub fn save(&mut self, kind: BoundaryKind, state: &mut State) {
         if !self.loaded {
-            self.loaded = kind == BoundaryKind::Checkpoint;
+            self.loaded = kind == BoundaryKind::Checkpoint && !self.lineages.is_empty();
             state.set(OWNER, &Stored { format: FORMAT, loaded: self.loaded });
         }
         for table in std::mem::take(&mut self.unsaved) {
@@ -139,51 +144,36 @@ impl<'a> Flow<'a> {
     }
 
     fn begin_copy(&mut self, origin: &Origin, inputs: Vec<Arc<Table>>) -> Result<Vec<Arc<Table>>> {
-        let earlier = self.lineages.get(&origin.table).map(|(lineage, _)| &lineage.memory);
-        let is_new = earlier.is_none();
-        let mut memory =
-            earlier.filter(|memory| memory.suits(self.transforms)).map(Memory::for_new_copy).unwrap_or_default();
-        let mut chain = Chain::new(self.transforms);
-        let mut tables = Vec::new();
-        for input in inputs {
-            tables.extend(chain.run(Changes::empty(input), &mut memory)?.batches.into_iter().map(|batch| batch.table));
+        let earlier = self.lineages.get(&origin.table).map(|(lineage, _)| lineage);
+        let memory = earlier.map(|earlier| &earlier.memory).filter(|memory| memory.suits(self.transforms));
+        let (mut memory, mut chain) =
+            (memory.map(Memory::for_new_copy).unwrap_or_default(), Chain::new(self.transforms));
+        let mut outputs = Vec::new();
+        for input in &inputs {
+            outputs.extend(
+                chain.run(Changes::empty(input.clone()), &mut memory)?.batches.into_iter().map(|batch| batch.table),
+            );
         }
-        let unforeseen = is_new && self.loaded && !self.selected.names(&origin.table);
-        self.refuse_leaks(origin, &tables, unforeseen)?;
-        let lineage = Lineage { origin: origin.clone(), copying: true, spoiled: None, memory };
-        self.lineages.insert(origin.table.clone(), (lineage, chain));
-        self.unsaved.insert(origin.table.clone());
-        Ok(tables)
-    }
 
-    /// DDL must not bring out a column that the transforms, as they stand, were dropping.
-    fn refuse_leaks(&self, origin: &Origin, tables: &[Arc<Table>], unforeseen: bool) -> Result<()> {
-        for (earlier, _) in self.lineages.values() {
-            let same_table = earlier.origin.id == origin.id;
-            for withheld in earlier.memory.withheld(self.transforms) {
-                let was = format!("{}.{}", earlier.origin.table, withheld.name);
-                for column in tables.iter().flat_map(|table| &table.columns) {
-                    if same_table && column.id.is_some() && column.id == withheld.id {
-                        return Err(fatal!(
-                            "{was} was excluded, and a rename would let it through as {}.{}; put the new name in the \
-                             transform that excluded it",
-                            origin.table,
-                            column.name
-                        ));
-                    }
-                    if unforeseen && column.name == withheld.name {
-                        return Err(fatal!(
-                            "the new table {0} has a column {1}, and {was} is excluded; add the table to that \
-                             transform's `tables` or to the source's `exclude`, or write \"{0}\" out in the source's \
-                             `tables` to take it as it is",
-                            origin.table,
-                            column.name
-                        ));
-                    }
-                }
+        let arrival = Arrival { transforms: self.transforms, inputs: &inputs, outputs: &outputs };
+        let is_unforeseen = self.loaded
+            && earlier.is_none_or(|earlier| earlier.origin.id != origin.id)
+            && !self.selected.names(&origin.table);
+        for (other, _) in self.lineages.values() {
+            let withheld = other.memory.withheld(self.transforms);
+            if other.origin.id == origin.id {
+                arrival.refuse_renamed(&other.origin.table, withheld)?;
+            } else if is_unforeseen {
+                let is_news = |column: &&Column| earlier.is_none_or(|earlier| !earlier.passed.contains(&column.name));
+                arrival.refuse_namesakes(&other.origin.table, withheld.filter(is_news))?;
             }
         }
-        Ok(())
+
+        let passed = outputs.iter().flat_map(|table| &table.columns).map(|column| column.name.clone()).collect();
+        let lineage = Lineage { origin: origin.clone(), copying: true, spoiled: None, passed, memory };
+        self.lineages.insert(origin.table.clone(), (lineage, chain));
+        self.unsaved.insert(origin.table.clone());
+        Ok(outputs)
     }
 }
 

@@ -3,6 +3,7 @@
 mod chain;
 mod cycle;
 mod flow;
+mod leaks;
 mod rewrite;
 mod stage;
 mod step;

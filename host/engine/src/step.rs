@@ -27,7 +27,7 @@ pub struct Learnt {
 #[derive(Serialize, Deserialize)]
 pub struct Withheld {
     pub table: TableName,
-    pub digest: String,
+
     pub columns: Vec<Column>,
 }
 
@@ -52,7 +52,7 @@ impl Step {
         let used: BTreeSet<_> = kept.filter_map(kept_column).chain(plan.reads.iter().copied()).collect();
         let withheld = input.columns.iter().enumerate().filter(|(i, _)| !used.contains(i));
         let columns = withheld.map(|(_, column)| column.clone()).collect();
-        learnt.withheld = Some(Withheld { table: input.name.clone(), digest: plugin.digest().into(), columns });
+        learnt.withheld = Some(Withheld { table: input.name.clone(), columns });
         learnt.changed = true;
         Ok(Self { input, plan, tables, transformer })
     }

@@ -18,6 +18,8 @@ pub struct Record {
     pub journal: i64,
     /// From 0, with no gaps.
     pub number: u64,
+    /// A checksum of the transforms so far.
+    pub recipe: u32,
     #[serde(flatten)]
     pub entry: Entry,
 }

@@ -40,6 +40,10 @@ impl Requests for KafkaRequests {
         sender.flush().map(drop)
     }
 
+    fn rewind(&self) {
+        *self.tail.lock().unwrap() = None;
+    }
+
     fn take(&self) -> Result<Vec<Request>> {
         let mut slot = self.tail.lock().unwrap();
         // After an error the tail is gone, and the next call reads from the start.

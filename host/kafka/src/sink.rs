@@ -203,6 +203,7 @@ impl Sink for KafkaSink {
                 format: FORMAT,
                 journal: self.stored.journal,
                 number: self.stored.next_number,
+                recipe: self.log.recipe,
                 entry,
             };
             self.put(&topic, None, Some(&json(&record)))?;

@@ -53,17 +53,22 @@ impl Source for KafkaSource {
         let topic = self.log.journal();
         self.cluster.ensure(std::slice::from_ref(&topic))?;
         let followed = state.tables(OWNER)?.into_iter().map(|copy: Followed| (copy.origin.table.clone(), copy));
+        let (read_before, position) = state.get::<(String, Position)>(OWNER)?.unzip();
         let mut reader = Reader {
             source: self,
             feed,
+            backlog_end: self.cluster.extent(&topic.name)?.1,
             topic: topic.name,
-            position: state.get(OWNER)?,
+            position,
             followed: followed.collect(),
             parts: Vec::new(),
             unsaved: State::default(),
         };
-        while let Some(lost) = reader.follow()? {
-            reader.leap(&lost)?;
+        if read_before.is_some_and(|earlier| earlier != reader.topic) {
+            reader.leap("the pipeline's stages have changed")?;
+        }
+        while let Some(cause) = reader.follow()? {
+            reader.leap(&cause)?;
         }
         Ok(())
     }
@@ -73,6 +78,8 @@ struct Reader<'a> {
     source: &'a KafkaSource,
     feed: &'a Feed,
     topic: String,
+    /// Where the journal ended when the reader started.
+    backlog_end: i64,
     position: Option<Position>,
     followed: BTreeMap<TableName, Followed>,
     /// The oversized messages of the next rows, end to end.
@@ -81,7 +88,7 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    /// Reads until the source ends, or up to a gap. For a gap, returns the topic that has it.
+    /// Reads until the source ends, or up to a gap. For a gap, returns its cause.
     fn follow(&mut self) -> Result<Option<String>> {
         let KafkaSource { cluster, stage, writer_done, .. } = self.source;
         let (first, last) = cluster.extent(&self.topic)?;
@@ -89,13 +96,13 @@ impl Reader<'_> {
         let (start, mut is_reread) = match self.position {
             Some(Position::After { offset, .. }) if (first..last).contains(&offset) => (offset, true),
             Some(Position::From(offset)) if (first..=last).contains(&offset) => (offset, false),
-            Some(Position::From(_)) => return Ok(Some(self.topic.clone())),
-            Some(Position::After { offset, .. }) if offset >= last => (first, false),
+            Some(Position::From(_)) => return Ok(Some(lost(&self.topic))),
+
             // A commit's marker is all that may follow the last record of a journal that has expired whole.
-            Some(Position::After { offset, .. }) if first == last && last > offset + 2 => {
-                return Ok(Some(self.topic.clone()));
+            Some(Position::After { offset, .. }) if first == last && last != offset + 2 => {
+                return Ok(Some(lost(&self.topic)));
             }
-            None if first > 0 => return Ok(Some(self.topic.clone())),
+            None if first > 0 => return Ok(Some(lost(&self.topic))),
             _ => (first, false),
         };
         let (mut tail, mut fetcher) = (Tail::open(cluster, stage, &self.topic, start)?, Fetcher::new(cluster, stage)?);
@@ -113,7 +120,13 @@ impl Reader<'_> {
                 fetcher.serve()?;
                 continue;
             };
-            let Record { journal, number, entry, .. } = parse(&message)?;
+            let Record { journal, number, recipe, entry, .. } = parse(&message)?;
+            // An old copy may have rows that today's transforms would not have let through. A new one is taken even so:
+            // the writer may still have its old file, and asking again would never end.
+            let is_old_copy = matches!(entry, Entry::Copy { .. }) && message.offset() < self.backlog_end;
+            if is_old_copy && recipe != self.source.log.recipe {
+                return Ok(Some("the changes in Kafka began under other transforms".into()));
+            }
             let steps = match self.position {
                 Some(Position::After { journal: same, number: last, .. }) if same == journal => {
                     number.checked_sub(last)
@@ -129,7 +142,7 @@ impl Reader<'_> {
             }
             if steps != Some(1) {
                 if number != 0 {
-                    return Ok(Some(self.topic.clone()));
+                    return Ok(Some(lost(&self.topic)));
                 }
                 self.spoil_all("the topics have been started again")?;
             }
@@ -143,15 +156,15 @@ impl Reader<'_> {
                         .filter_map(|entry| if let Entry::Rows(rows) = entry { Some(rows) } else { None }),
                 )?;
                 for entry in transaction.drain(..) {
-                    if let Some(lost) = self.take(entry, &mut fetcher)? {
-                        return Ok(Some(lost));
+                    if let Some(cause) = self.take(entry, &mut fetcher)? {
+                        return Ok(Some(cause));
                     }
                 }
             }
         }
     }
 
-    /// Passes an entry on. If its rows are gone, returns their topic.
+    /// Passes an entry on. If its rows are gone, says so.
     fn take(&mut self, entry: Entry, fetcher: &mut Fetcher) -> Result<Option<String>> {
         let is_followed = |origin: &Origin| self.followed.get(&origin.table).is_some_and(|copy| copy.origin == *origin);
         match entry {
@@ -171,10 +184,10 @@ impl Reader<'_> {
                 let parts = std::mem::take(&mut self.parts);
                 let Some(copy) = self.followed.get(&rows.origin) else { return Ok(None) };
                 let declaration = copy.declarations.iter().find(|known| known.table.name == rows.table);
-                let Some(declaration) = declaration else { return Ok(Some(self.topic.clone())) };
+                let Some(declaration) = declaration else { return Ok(Some(lost(&self.topic))) };
                 match fetcher.fetch(declaration, &rows, &parts, self.feed.stop())? {
                     Some(changes) => self.feed.send(Event::Changes(changes))?,
-                    None => return Ok(Some(rows.topic)),
+                    None => return Ok(Some(lost(&rows.topic))),
                 }
             }
             Entry::Copied(origin) if is_followed(&origin) => self.feed.send(Event::Copied(origin))?,
@@ -192,7 +205,7 @@ impl Reader<'_> {
     }
 
     fn boundary(&mut self, kind: BoundaryKind, caught_up: bool) -> Result<()> {
-        self.unsaved.set(OWNER, &self.position);
+        self.unsaved.set(OWNER, &(&self.topic, &self.position));
         self.feed.send(Event::Boundary(Boundary {
             kind,
             state: std::mem::take(&mut self.unsaved),
@@ -209,16 +222,19 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn leap(&mut self, lost: &str) -> Result<()> {
-        let cause = format!("unread changes on the topic {lost} have expired, or were deleted or mixed with others");
+    fn leap(&mut self, cause: &str) -> Result<()> {
         log::warn!("{}: {cause}; asking for every table to be copied again", self.source.stage);
         // Before any request, so that the copies come after it.
         self.position = Some(Position::From(self.source.cluster.extent(&self.topic)?.1));
         self.parts.clear();
-        self.source.requests.ask(&Request::refresh(vec!["*".into()], &cause))?;
-        self.spoil_all(&cause)?;
+        self.source.requests.ask(&Request::refresh(vec!["*".into()], cause))?;
+        self.spoil_all(cause)?;
         self.boundary(BoundaryKind::Checkpoint, true)
     }
+}
+
+fn lost(topic: &str) -> String {
+    format!("unread changes on the topic {topic} have expired, or were deleted or mixed with others")
 }
 
 fn parse(message: &OwnedMessage) -> Result<Record> {

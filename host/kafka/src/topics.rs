@@ -4,7 +4,11 @@ use tailrace_core::TableName;
 
 /// What one stage writes, and the next reads.
 #[derive(Clone)]
-pub struct Log(String);
+pub struct Log {
+    name: String,
+    /// A checksum of the transforms that its changes have been through.
+    pub(crate) recipe: u32,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -28,20 +32,24 @@ impl Kind {
 
 impl Log {
     pub fn captured(pipeline: &str) -> Self {
-        Self(pipeline.into())
+        Self { name: pipeline.into(), recipe: 0 }
     }
 
     pub fn streamed(pipeline: &str) -> Self {
-        Self(format!("{pipeline}-out"))
+        Self { name: format!("{pipeline}-out"), recipe: 0 }
+    }
+
+    pub fn made_by(self, transforms: &str) -> Self {
+        Self { recipe: murmur2::murmur2(transforms.as_bytes(), 0), ..self }
     }
 
     pub(crate) fn name(&self) -> &str {
-        &self.0
+        &self.name
     }
 
     /// A table's topic has one more dot, so the two kinds never clash.
     fn own(&self, name: &str, kind: Kind) -> Topic {
-        Topic { name: format!("{}.{name}", self.0), kind }
+        Topic { name: format!("{}.{name}", self.name), kind }
     }
 
     pub(crate) fn journal(&self) -> Topic {

@@ -15,7 +15,7 @@ use crate::{Config, obstacles};
 pub struct Report {
     pub findings: Vec<Finding>,
     /// The problems of single tables. Once the pipeline has begun, it holds those tables back and goes on.
-    pub obstacles: Vec<Finding>,
+    pub obstacles: Vec<(TableName, String)>,
     pub has_begun: bool,
     /// The SQL that gives tables a replica identity.
     pub fixes: Vec<String>,
@@ -78,7 +78,7 @@ impl<'a> Admin<'a> {
         let mut report = Report { findings, has_begun, ..Report::default() };
         for family in &catalog.families {
             for obstacle in obstacles::of_table(family, &catalog) {
-                report.obstacles.push(Finding::problem(obstacle.message));
+                report.obstacles.push((family.root.name.clone(), obstacle.message));
                 report.fixes.extend(obstacle.fix);
             }
             let name = &family.root.name;

@@ -41,6 +41,7 @@ impl<'a> Watch<'a> {
         let next_survey = Instant::now();
         let mut watch =
             Self { config, requests, session, tracker, present, blocked, surveyed_to, next_survey, partitions };
+        requests.rewind();
         watch.tend().map(|()| watch)
     }
 

@@ -27,7 +27,7 @@ impl guest_log::Host for Host {
             guest_log::Level::Warn => log::Level::Warn,
             guest_log::Level::Error => log::Level::Error,
         };
-        log::log!(level, "plugin {}: {}", self.name, message.escape_debug());
+        log::log!(level, "plugin {}: {}", self.name, message.replace(char::is_control, " "));
         if level == log::Level::Error {
             self.last_error = Some(message);
         }

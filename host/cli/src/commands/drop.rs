@@ -9,14 +9,19 @@ use crate::pipeline::Pipeline;
 pub fn drop(pipeline: &Pipeline, yes: bool) -> Result<()> {
     let config = pipeline.source()?;
     let mut source = tailrace_postgres::Admin::connect(&config, &pipeline.stop)?;
-    let kafka = pipeline.cluster()?.map(tailrace_kafka::Admin);
-    let topics = kafka.as_ref().map(|kafka| kafka.possessions()).transpose()?.unwrap_or_default();
+    let listed = |cluster| {
+        let kafka = tailrace_kafka::Admin(cluster);
+        kafka.possessions().map(|topics| (kafka, topics))
+    };
+    // An outage of Kafka is just when the slot fills the source's disk, so it must not keep the slot from going.
+    let kafka = pipeline.cluster().and_then(|cluster| cluster.map(listed).transpose());
+    let topics = kafka.iter().flatten().flat_map(|(_, topics)| topics);
     let target = Some(pipeline.target_path()?).filter(|path| path.exists());
 
     let mut possessions = source.possessions()?;
-    possessions.extend(topics.iter().map(|topic| format!("topic {topic}")));
+    possessions.extend(topics.map(|topic| format!("topic {topic}")));
     possessions.extend(target.iter().map(|path| format!("checkpoint in {} (its tables stay)", path.display())));
-    if possessions.is_empty() {
+    if possessions.is_empty() && kafka.is_ok() {
         say("nothing to remove");
         return Ok(());
     }
@@ -24,9 +29,10 @@ pub fn drop(pipeline: &Pipeline, yes: bool) -> Result<()> {
     if !yes && !is_confirmed() {
         return Err(fatal!("nothing was removed; answer yes, or pass --yes"));
     }
-    // The slot first: it is what fills a disk if a later step fails.
+
     source.remove()?;
-    kafka.map(|kafka| kafka.remove(&topics)).transpose()?;
+    let removed = kafka.and_then(|kafka| kafka.map(|(kafka, topics)| kafka.remove(&topics)).transpose());
+    removed.map_err(|error| error.within("the source is clean; run this again for the topics and the checkpoint"))?;
     target.map(|_| pipeline.sink(Access::Write, &pipeline.stop)?.forget()).transpose()?;
     say("removed");
     Ok(())

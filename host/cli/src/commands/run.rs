@@ -9,7 +9,10 @@ use tailrace_postgres::PostgresSource;
 use crate::console::Copies;
 use crate::pipeline::Pipeline;
 use crate::preflight::Preflight;
+use crate::presence::Presence;
 use crate::spec::StageName;
+
+const MOST_ROUNDS: usize = 8;
 
 pub fn run(pipeline: &Pipeline, only: Option<StageName>, once: bool) -> Result<()> {
     let stages = match only {
@@ -36,18 +39,20 @@ pub fn run(pipeline: &Pipeline, only: Option<StageName>, once: bool) -> Result<(
     }
     let ending = if once { Ending::Once } else { Ending::Never };
     let run = Run { pipeline, stages: &stages, cluster: preflight.cluster, ending, copies: Copies::default() };
-    loop {
-        // A later stage may find that a table needs a copy after capture has ended.
-        match run.all()?.first() {
-            None => return Ok(()),
-            Some(_) if stages.contains(&StageName::Capture) => {}
-            Some(waiting) => {
-                return Err(fatal!(
-                    "{waiting}; run the capture stage, which has been asked for a copy, and then this one"
-                ));
-            }
+    let writes_target = stages.last().is_some_and(|&last| pipeline.log_written_by(last).is_none());
+    let _presence = writes_target.then(|| Presence::hold(pipeline)).transpose()?;
+    // A later stage may find that a table needs a copy after capture has ended.
+    let (mut rounds_left, remedy) = match stages.contains(&StageName::Capture) {
+        true => (MOST_ROUNDS, "that has happened after each of several copies, so remove the cause"),
+        false => (1, "run the capture stage, which has been asked for a copy, and then this one"),
+    };
+    while let Some(waiting) = run.all()?.first() {
+        rounds_left -= 1;
+        if rounds_left == 0 {
+            return Err(fatal!("{waiting}; {remedy}"));
         }
     }
+    Ok(())
 }
 
 struct Run<'a> {
@@ -68,10 +73,11 @@ impl Run<'_> {
                 let done = Signal::default();
                 let writer_done = std::mem::replace(&mut previous_done, done.clone());
                 scope.spawn(move || {
-                    let failure = RaiseOnDrop(stop);
+                    // In a run that ends, the later stages still deliver what this one has committed.
+                    let is_awaited = self.ending == Ending::Once && self.stages.last() != Some(&stage);
+                    let (_done, failure) = (RaiseOnDrop(&done), (!is_awaited).then(|| RaiseOnDrop(stop)));
                     let outcome = self.one(stage, writer_done)?;
                     std::mem::forget(failure);
-                    done.raise();
                     Ok(outcome)
                 })
             };
@@ -139,6 +145,10 @@ impl Requests for Watched {
             *self.cause.lock().unwrap() = Some(cause.clone());
         }
         self.requests.ask(request)
+    }
+
+    fn rewind(&self) {
+        self.requests.rewind();
     }
 
     fn take(&self) -> Result<Vec<Request>> {
