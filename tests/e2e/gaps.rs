@@ -88,7 +88,8 @@ fn a_sink_alone_notices_a_journal_that_is_gone() {
 fn rows_from_before_an_exclusion_moved_to_capture_are_not_replayed() {
     let exclusion = |at| {
         format!(
-            "transforms = [{{ plugin = 'exclude-columns', at = '{at}', tables = ['public.items'], config.columns = ['name'] }}]"
+            "transforms = [{{ plugin = 'exclude-columns', at = '{at}', tables = ['public.items'], \
+             config.columns = ['name'] }}]"
         )
     };
     let source = with_items(Database::shared());

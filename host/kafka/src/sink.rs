@@ -88,7 +88,8 @@ impl KafkaSink {
     fn publish(&self, table: &Table, topic: &str, part: Part) -> Result<Vec<u8>> {
         match &self.registry {
             Some(registry) => {
-                let id = registry.register(&format!("{topic}-{}", part.name()), &avro::schema(table, topic, part))?;
+                let id = registry
+                    .register(&format!("{topic}-{}", part.name()), &avro::schema(table, topic, part).to_string())?;
                 Ok([&[0][..], &id.to_be_bytes()].concat())
             }
             None => {

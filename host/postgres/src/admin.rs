@@ -136,7 +136,8 @@ impl<'a> Admin<'a> {
             (
                 settings.unlimited_wal,
                 "max_slot_wal_keep_size is unlimited, so a stopped pipeline can fill the source's disk; run, with a \
-                 size that the disk can spare: ALTER SYSTEM SET max_slot_wal_keep_size = '50GB'; SELECT pg_reload_conf();",
+                 size that the disk can spare: ALTER SYSTEM SET max_slot_wal_keep_size = '50GB'; \
+                 SELECT pg_reload_conf();",
             ),
         ];
         let mut findings: Vec<_> =

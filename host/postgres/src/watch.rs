@@ -89,8 +89,8 @@ impl<'a> Watch<'a> {
         Ok(self.session.run("SELECT sum(hashtext(inhrelid || ' ' || inhparent)) FROM pg_inherits")?.text(0, 0).into())
     }
 
-    /// A new partition is not published, so the log shows only half of a transaction that moves a row into it. This must
-    /// come before each checkpoint.
+    /// A new partition is not published, so the log shows only half of a transaction that moves a row into it. This
+    /// must come before each checkpoint.
     pub fn notice_partitions(&mut self) -> Result<()> {
         if self.partitions.is_some() && Some(self.partitions_now()?) != self.partitions {
             self.survey()

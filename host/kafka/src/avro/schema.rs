@@ -20,10 +20,10 @@ impl Part {
     }
 }
 
-pub fn schema(table: &Table, topic: &str, part: Part) -> String {
+pub fn schema(table: &Table, topic: &str, part: Part) -> Value {
     let namespace = topic.split('.').map(name).collect::<Vec<_>>().join(".");
     let record = |name: &str, fields| record(&namespace, name, format!("{topic}.{name}"), fields);
-    let schema = match part {
+    match part {
         Part::Key => {
             let nullable = matches!(table.identity, Identity::Children { .. });
             record("Key", table.identity.key().into_iter().map(|i| column(&table.columns[i], nullable)).collect())
@@ -43,8 +43,7 @@ pub fn schema(table: &Table, topic: &str, part: Part) -> String {
             ];
             record("Envelope", fields)
         }
-    };
-    schema.to_string()
+    }
 }
 
 /// The schema and its fingerprint, for Avro's single-object encoding.
@@ -52,10 +51,30 @@ pub fn schema(table: &Table, topic: &str, part: Part) -> String {
 /// A fingerprint ignores logical types, so a decimal's new scale would not change it. A checksum of the whole schema
 /// in the namespace does.
 pub fn fingerprinted(table: &Table, topic: &str, part: Part) -> Result<(String, Vec<u8>)> {
-    let checksum = murmur2::murmur2(schema(table, topic, part).as_bytes(), 0);
+    let checksum = murmur2::murmur2(schema(table, topic, part).to_string().as_bytes(), 0);
     let schema = schema(table, &format!("{topic}.v{checksum:08x}"), part);
-    let parsed = Schema::parse_str(&schema).map_err(|error| fatal!("{} has no Avro schema: {error}", table.name))?;
-    Ok((schema, parsed.fingerprint::<Rabin>().bytes))
+    let fingerprint =
+        fingerprint(schema.clone()).map_err(|error| fatal!("{} has no Avro schema: {error}", table.name))?;
+    Ok((schema.to_string(), fingerprint))
+}
+
+/// The library leaves a primitive's annotations in its canonical form, and the specification does not.
+fn fingerprint(mut schema: Value) -> Result<Vec<u8>, apache_avro::Error> {
+    fn strip(schema: &mut Value) {
+        match schema {
+            Value::Object(node) if !node.contains_key("name") && !node.contains_key("items") => {
+                *schema = node["type"].clone()
+            }
+            Value::Object(node) => node
+                .iter_mut()
+                .filter(|(key, _)| ["type", "fields", "items"].contains(&key.as_str()))
+                .for_each(|(_, part)| strip(part)),
+            Value::Array(parts) => parts.iter_mut().for_each(strip),
+            _ => {}
+        }
+    }
+    strip(&mut schema);
+    Ok(Schema::parse_str(&schema.to_string())?.fingerprint::<Rabin>().bytes)
 }
 
 /// Escapes what Avro forbids as `_xHEX_`, and `_x` itself, so that distinct names stay distinct.
@@ -166,7 +185,16 @@ fn transaction() -> Value {
 
 #[cfg(test)]
 mod tests {
-    use super::name;
+    use super::*;
+
+    /// The expected value is fastavro's.
+    #[test]
+    fn a_fingerprint_ignores_annotations() {
+        let dates = json!({ "type": "array", "items": ["null", scalar(Scalar::Date)] });
+        let fields = vec![optional("p", scalar(Scalar::Decimal { precision: 6, scale: 2 })), required("d", dates)];
+        let fingerprint = fingerprint(record("a.b", "Value", "a.b.Value".into(), fields)).unwrap();
+        assert_eq!(fingerprint, 0x5744_a9ce_e1c1_197a_u64.to_be_bytes());
+    }
 
     #[test]
     fn names_are_legal_and_stay_apart() {

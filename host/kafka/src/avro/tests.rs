@@ -121,7 +121,7 @@ fn changes_come_back_the_same() {
 
 #[test]
 fn an_independent_reader_takes_just_the_whole_of_each_message() {
-    let schema = Schema::parse_str(&schema(&table(), "shop.public.7-up", Part::Value)).unwrap();
+    let schema = Schema::parse_str(&schema(&table(), "shop.public.7-up", Part::Value).to_string()).unwrap();
     let reader = GenericDatumReader::builder(&schema).build().unwrap();
     for value in (0..20).flat_map(|seed| values(&changes(&mut Rng::with_seed(seed)))) {
         let mut rest = &value[HEADER.len()..];
