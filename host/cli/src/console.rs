@@ -45,16 +45,27 @@ pub fn init(verbosity: u8) {
 #[derive(Default)]
 pub struct Copies(Mutex<BTreeMap<TableName, (ProgressBar, Instant)>>);
 
-impl Progress for Copies {
-    fn started(&self, table: &TableName, estimated_rows: u64) {
-        log::info!("copying {table}");
+impl Copies {
+    fn show(&self, table: &TableName, estimated_rows: u64) {
         let template = match estimated_rows {
             0 => "{msg} {human_pos} rows, {elapsed}",
             _ => "{msg} {wide_bar} {human_pos} of about {human_len} rows, {eta} left",
         };
         let style = ProgressStyle::with_template(template).expect("the templates are valid");
         let bar = BARS.add(ProgressBar::new(estimated_rows).with_style(style).with_message(table.to_string()));
-        self.0.lock().unwrap().insert(table.clone(), (bar, Instant::now()));
+        let earlier = self.0.lock().unwrap().insert(table.clone(), (bar, Instant::now()));
+        earlier.into_iter().for_each(|(bar, _)| bar.finish_and_clear());
+    }
+}
+
+impl Progress for Copies {
+    fn started(&self, table: &TableName, estimated_rows: u64) {
+        log::info!("copying {table}");
+        self.show(table, estimated_rows);
+    }
+
+    fn resumed(&self, table: &TableName) {
+        self.show(table, 0);
     }
 
     fn advanced(&self, table: &TableName, rows: u64) {

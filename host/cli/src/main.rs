@@ -2,6 +2,7 @@
 
 mod commands;
 mod console;
+mod onlooker;
 mod pipeline;
 mod preflight;
 mod presence;
@@ -70,6 +71,16 @@ enum Command {
         #[arg(long, default_value = "table")]
         format: Format,
     },
+    /// Prove that the target equals transform(source); exit with 1 if it does not
+    Verify {
+        file: PathBuf,
+        /// As schema.table, with * and ?; may be repeated [default: all]
+        #[arg(long)]
+        table: Vec<String>,
+        /// Copy the tables that differ again, and verify them once more
+        #[arg(long)]
+        repair: bool,
+    },
     /// Copy tables again and swap them in, whether or not the pipeline is running
     Refresh {
         file: PathBuf,
@@ -115,6 +126,9 @@ fn execute(command: Command) -> Result<ExitCode> {
             commands::run::run(&Pipeline::load(&file, &stop)?, stage, once)?;
         }
         Command::Query { file, sql, format } => commands::query::query(&Pipeline::load(&file, &stop)?, &sql, format)?,
+        Command::Verify { file, table, repair } => {
+            return commands::verify::verify(&Pipeline::load(&file, &stop)?, table, repair);
+        }
         Command::Refresh { file, table } => commands::refresh::refresh(&Pipeline::load(&file, &stop)?, table)?,
         Command::Drop { file, yes } => commands::drop::drop(&Pipeline::load(&file, &stop)?, yes)?,
     }

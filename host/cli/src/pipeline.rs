@@ -5,15 +5,15 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use tailrace_core::{Requests, Result, Signal, fatal};
+use tailrace_core::{Requests, Result, Signal, State, fatal};
 use tailrace_duckdb::{Access, DuckDb};
 use tailrace_engine::Transform;
 use tailrace_kafka::{Cluster, KafkaRequests, Log, RegistryConfig};
-use tailrace_sql::SqlSink;
+use tailrace_sql::{Inspector, SqlSink};
 use tailrace_wasm::Module;
 
 use crate::requests::LocalRequests;
-use crate::spec::{self, KafkaSpec, SourceKind, Spec, StageName, TargetKind, TransformSpec};
+use crate::spec::{self, KafkaSpec, NewTables, SourceKind, Spec, StageName, TargetKind, TransformSpec};
 
 const INTERVAL: Duration = Duration::from_millis(250);
 const CYCLE_BYTES: usize = 64 << 20;
@@ -94,6 +94,11 @@ impl Pipeline {
         let (Spec { name, source, tables, .. }, SourceKind::Postgres) = (&self.spec, &self.spec.source.kind);
         let mut config = tailrace_postgres::Config::new(&name.0, &source.url, source.tables.clone());
         config.exclude = source.exclude.clone();
+        config.primary_url = source.primary_url.clone();
+        config.skips_first_load = source.snapshot == Some(false);
+        config.ignores_new_tables = source.new_tables == NewTables::Ignore;
+        config.copy_connections = source.copy_connections.map_or(config.copy_connections, |count| count.get().into());
+        config.slice_bytes = source.slice_bytes.map_or(config.slice_bytes, Into::into);
         config.as_text =
             tables.iter().map(|(table, spec)| (table.clone(), spec.types.keys().cloned().collect())).collect();
         config.publication = source.publication.clone().unwrap_or(config.publication);
@@ -151,25 +156,43 @@ impl Pipeline {
         self.require(&["target"]).map(|()| self.folder.join(&self.spec.target.path))
     }
 
-    pub fn target(&self, access: Access, stop: &Signal) -> Result<DuckDb> {
+    pub fn target(&self, access: Access) -> Result<DuckDb> {
         let TargetKind::Duckdb = self.spec.target.kind;
-        DuckDb::open(&self.target_path()?, access, stop)
+        DuckDb::open(&self.target_path()?, access, &self.stop)
     }
 
-    pub fn sink(&self, access: Access, stop: &Signal) -> Result<SqlSink> {
+    pub fn sink(&self) -> Result<SqlSink> {
+        let options = self.options()?;
+        Ok(SqlSink::new(Box::new(self.target(Access::Write)?), options))
+    }
+
+    /// `None` if there is no target yet.
+    pub fn inspector(&self) -> Result<Option<Inspector>> {
+        let options = self.options()?;
+        self.target_path()?.exists().then(|| Inspector::open(Box::new(self.target(Access::Read)?), options)).transpose()
+    }
+
+    /// What a stage has committed.
+    pub fn state(&self, stage: StageName, cluster: Option<&Cluster>) -> Result<State> {
+        match cluster.zip(self.log_written_by(stage)) {
+            Some((cluster, log)) => tailrace_kafka::stored_state(cluster, stage.as_str(), &log),
+            None => Ok(self.inspector()?.map(|target| target.state).unwrap_or_default()),
+        }
+    }
+
+    fn options(&self) -> Result<tailrace_sql::Options> {
         let target = &self.spec.target;
         if target.schema.as_ref().is_some_and(|schema| schema.is_empty() || schema.eq_ignore_ascii_case("_tailrace")) {
             return Err(fatal!(
                 "the target's `schema` cannot be empty or _tailrace; give another, or leave the key out"
             ));
         }
-        let options = tailrace_sql::Options {
+        Ok(tailrace_sql::Options {
             pipeline: self.spec.name.0.clone(),
             schema: target.schema.clone(),
             interval: target.interval.unwrap_or(INTERVAL),
             cycle_bytes: target.cycle_bytes.map_or(CYCLE_BYTES, Into::into),
-        };
-        Ok(SqlSink::new(Box::new(self.target(access, stop)?), options))
+        })
     }
 }
 

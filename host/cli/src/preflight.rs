@@ -1,20 +1,25 @@
 //! Finds every unmet prerequisite of some stages at once, and changes nothing.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tailrace_core::{Finding, Next, Result, Severity, Table, TableName, nearest};
-use tailrace_duckdb::Access;
-use tailrace_engine::Transform;
+use tailrace_core::{Finding, Next, Result, Severity, State, Table, TableName, nearest};
+use tailrace_engine::{Rehearsal, Transform};
 use tailrace_kafka::{Cluster, Depth, Role};
 
 use crate::pipeline::Pipeline;
-use crate::spec::StageName;
+use crate::spec::{NewTables, StageName};
+
+/// Tables by their origin's name.
+type Tables = BTreeMap<TableName, Vec<Arc<Table>>>;
 
 #[derive(Default)]
 pub struct Preflight {
     pub findings: Vec<Finding>,
     /// SQL for the source.
     pub fixes: Vec<String>,
+    /// The source tables whose updates may lack large values.
+    partial_updates: Vec<TableName>,
     pub roles: Vec<Role>,
     pub cluster: Option<Arc<Cluster>>,
 }
@@ -22,41 +27,73 @@ pub struct Preflight {
 impl Preflight {
     pub fn of(pipeline: &Pipeline, stages: &[StageName], depth: Depth) -> Result<Self> {
         let mut this = Self::default();
-        let source = stages.contains(&StageName::Capture).then(|| {
-            let config = pipeline.source()?;
-            tailrace_postgres::Admin::connect(&config, &pipeline.stop)?.check()
-        });
-        // Without the source, a stage learns its tables only as they arrive.
-        let (mut tables, mut partial_updates) = (None, Vec::new());
-        if let Some(report) = this.note(source.transpose())?.flatten() {
-            this.findings.extend(report.findings);
-            if depth == Depth::Thorough || !report.has_begun {
-                this.findings.extend(report.obstacles.into_iter().map(|(_, obstacle)| Finding::problem(obstacle)));
-            }
-            (this.fixes, tables, partial_updates) = (report.fixes, Some(report.tables), report.partial_updates);
-        }
-        for &stage in stages {
-            let reads = pipeline.log_read_by(stage).map(|log| (log, names(&tables)));
-            for (index, _) in pipeline.transform_specs(stage) {
-                if let (Some(transform), Some(tables)) = (this.note(pipeline.transform(index))?, &mut tables) {
-                    this.plan(transform, tables, &mut partial_updates)?;
-                }
-            }
-            let writes = pipeline.log_written_by(stage).map(|log| (log, names(&tables)));
-            this.roles.push(Role { stage: stage.as_str(), reads, writes });
-        }
         this.cluster = this.note(pipeline.cluster())?.flatten();
+        // Only the stages' states tell a mistake in the file from DDL since it was written, but they are slow to read.
+        let (first, is_plain) = (this.findings.len(), pipeline.spec.source.new_tables == NewTables::Include);
+        let mut tables = None;
+        if is_plain {
+            tables = this.check_flow(pipeline, stages, depth, &|_| State::default())?;
+        }
+        if !is_plain || this.problems() > first {
+            let (cluster, is_readable) = (this.cluster.clone(), first == 0);
+            let state = |stage| {
+                is_readable.then(|| pipeline.state(stage, cluster.as_deref()).ok()).flatten().unwrap_or_default()
+            };
+            this.findings.truncate(first);
+            tables = this.check_flow(pipeline, stages, depth, &state)?;
+        }
+
         let kafka = this.cluster.clone().map(|cluster| tailrace_kafka::Admin(cluster).check(&this.roles, depth));
-        let target = stages
-            .last()
-            .filter(|&&last| pipeline.log_written_by(last).is_none())
-            .map(|_| check_target(pipeline, &tables.unwrap_or_default()));
+        let target = stages.last().filter(|&&last| pipeline.log_written_by(last).is_none()).map(|_| {
+            check_target(pipeline, &Vec::from_iter(tables.into_iter().flat_map(Tables::into_values).flatten()))
+        });
         for findings in [kafka, target].into_iter().flatten() {
             let findings = this.note(findings)?;
             this.findings.extend(findings.into_iter().flatten());
         }
         this.findings.dedup_by(|a, b| a.message == b.message);
         Ok(this)
+    }
+
+    /// Checks the source and the transforms, and returns the tables that come of them.
+    fn check_flow(
+        &mut self,
+        pipeline: &Pipeline,
+        stages: &[StageName],
+        depth: Depth,
+        state: &dyn Fn(StageName) -> State,
+    ) -> Result<Option<Tables>> {
+        let source = stages.contains(&StageName::Capture).then(|| {
+            let config = pipeline.source()?;
+            tailrace_postgres::Admin::connect(&config, &pipeline.stop)?.check(&state(StageName::Capture))
+        });
+        // Without the source, a stage learns its tables only as they arrive.
+        let mut tables: Option<Tables> = None;
+        if let Some(report) = self.note(source.transpose())?.flatten() {
+            self.findings.extend(report.findings);
+            if depth == Depth::Thorough || !report.has_begun {
+                self.findings.extend(report.obstacles.into_iter().map(|(_, obstacle)| Finding::problem(obstacle)));
+            }
+            tables = Some(report.tables.into_iter().map(|table| (table.name.clone(), vec![table])).collect());
+            (self.fixes, self.partial_updates) = (report.fixes, report.partial_updates);
+        }
+        self.roles.clear();
+        for &stage in stages {
+            let (reads, mut transforms) = (pipeline.log_read_by(stage).map(|log| (log, names(&tables))), Vec::new());
+            for (index, _) in pipeline.transform_specs(stage) {
+                transforms.extend(self.note(pipeline.transform(index))?);
+            }
+            if let Some(tables) = tables.as_mut().filter(|_| !transforms.is_empty()) {
+                self.plan(
+                    &transforms,
+                    &Rehearsal::new(&transforms, &pipeline.spec.source.tables, &state(stage))?,
+                    tables,
+                )?;
+            }
+            let writes = pipeline.log_written_by(stage).map(|log| (log, names(&tables)));
+            self.roles.push(Role { stage: stage.as_str(), reads, writes });
+        }
+        Ok(tables)
     }
 
     pub fn problems(&self) -> usize {
@@ -72,16 +109,40 @@ impl Preflight {
         Ok(None)
     }
 
-    /// Replaces `tables` with what the transform makes of them.
-    fn plan(
-        &mut self,
-        transform: Transform,
-        tables: &mut Vec<Arc<Table>>,
-        partial_updates: &mut Vec<TableName>,
-    ) -> Result<()> {
-        let known: Vec<_> = tables.iter().map(|table| table.name.to_string()).collect();
+    /// Replaces `tables` with what one stage's transforms make of them.
+    fn plan(&mut self, transforms: &[Transform], stage: &Rehearsal, tables: &mut Tables) -> Result<()> {
+        let gone = stage.names().filter(|(origin, _)| !tables.contains_key(origin));
+        let gone: Vec<_> = gone.map(|(_, name)| name.to_string()).collect();
+        let mut runs: Vec<_> =
+            tables.values().map(|tables| tables.first().map(|table| stage.begin(&table.origin))).collect();
+        for (index, transform) in transforms.iter().enumerate() {
+            self.check_names(transform, tables, &gone);
+            for (tables, run) in tables.values_mut().zip(&mut runs) {
+                if let Some(planned) =
+                    self.note(run.as_mut().map(|run| run.plan_one(index, tables)).transpose())?.flatten()
+                {
+                    *tables = planned;
+                }
+            }
+        }
+        for origin in tables.values().flatten().filter(|table| table.filtered).map(|table| &table.origin.table) {
+            if self.partial_updates.extract_if(.., |partial| partial == origin).count() > 0 {
+                self.findings.push(Finding::warning(format!(
+                    "a row of {origin} that enters the filter with an unchanged large value has to be read again, the \
+                     first time with the whole table; to avoid that, run: ALTER TABLE {} REPLICA IDENTITY FULL;",
+                    origin.quoted()
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// `gone` are the tables that have been dropped or renamed since the pipeline began.
+    fn check_names(&mut self, transform: &Transform, tables: &Tables, gone: &[String]) {
+        let tables = || tables.values().flatten();
+        let known: Vec<_> = tables().map(|table| table.name.to_string()).chain(gone.iter().cloned()).collect();
         let may_appear = |pattern: &str| {
-            tables.iter().any(|table| !table.upcoming.is_empty() && pattern.starts_with(&format!("{}_", table.name)))
+            tables().any(|table| !table.upcoming.is_empty() && pattern.starts_with(&format!("{}_", table.name)))
         };
         let plugin = transform.plugin.name();
         for pattern in transform.tables.unmatched(&known).filter(|pattern| !may_appear(pattern)) {
@@ -95,25 +156,11 @@ impl Preflight {
                 "plugin {plugin}: its `tables` is empty; name the tables that it is for"
             )));
         }
-        for table in std::mem::take(tables) {
-            let planned = self.note(tailrace_engine::plan(std::slice::from_ref(&transform), table.clone()))?;
-            tables.extend(planned.unwrap_or_else(|| vec![table]));
-        }
-        for origin in tables.iter().filter(|table| table.filtered).map(|table| &table.origin.table) {
-            if partial_updates.extract_if(.., |partial| partial == origin).count() > 0 {
-                self.findings.push(Finding::warning(format!(
-                    "a row of {origin} that enters the filter with an unchanged large value has the whole table copied \
-                     again; to avoid that, run: ALTER TABLE {} REPLICA IDENTITY FULL;",
-                    origin.quoted()
-                )));
-            }
-        }
-        Ok(())
     }
 }
 
-fn names(tables: &Option<Vec<Arc<Table>>>) -> Vec<TableName> {
-    tables.iter().flatten().map(|table| table.name.clone()).collect()
+fn names(tables: &Option<Tables>) -> Vec<TableName> {
+    tables.iter().flat_map(Tables::values).flatten().map(|table| table.name.clone()).collect()
 }
 
 fn check_target(pipeline: &Pipeline, tables: &[Arc<Table>]) -> Result<Vec<Finding>> {
@@ -122,7 +169,6 @@ fn check_target(pipeline: &Pipeline, tables: &[Arc<Table>]) -> Result<Vec<Findin
         Some(folder) => {
             Ok(vec![Finding::problem(format!("the target's folder {} does not exist; create it", folder.display()))])
         }
-        None if path.exists() => pipeline.sink(Access::Read, &pipeline.stop)?.check(tables),
-        None => Ok(Vec::new()),
+        None => Ok(pipeline.inspector()?.map(|target| target.check(tables)).unwrap_or_default()),
     }
 }

@@ -1,7 +1,7 @@
 //! The pipeline file. `docs/configuration.md` is its reference.
 
 use std::collections::BTreeMap;
-use std::num::{NonZeroU16, NonZeroUsize};
+use std::num::{NonZeroU8, NonZeroU16, NonZeroU64, NonZeroUsize};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -58,6 +58,12 @@ pub struct SourceSpec {
     pub tables: Patterns,
     #[serde(default)]
     pub exclude: Patterns,
+    pub primary_url: Option<String>,
+    pub snapshot: Option<bool>,
+    #[serde(default)]
+    pub new_tables: NewTables,
+    pub copy_connections: Option<NonZeroU8>,
+    pub slice_bytes: Option<NonZeroU64>,
     pub publication: Option<String>,
     pub slot: Option<Name>,
 }
@@ -66,6 +72,14 @@ pub struct SourceSpec {
 #[serde(rename_all = "lowercase")]
 pub enum SourceKind {
     Postgres,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum NewTables {
+    #[default]
+    Include,
+    Ignore,
 }
 
 #[derive(Deserialize)]

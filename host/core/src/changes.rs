@@ -1,9 +1,9 @@
 use std::sync::Arc;
 
-use arrow_array::new_empty_array;
+use arrow_array::{ArrayRef, new_empty_array};
 use arrow_buffer::BooleanBuffer;
 
-use crate::{Cells, Reader, Scalar, Table, calendar};
+use crate::{Cells, Reader, Result, Scalar, Table, calendar};
 
 /// What one row of a batch means. An old image is a row of its own, so that transforms treat both images alike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,8 +62,15 @@ pub struct Changes {
 
 impl Changes {
     pub fn empty(table: Arc<Table>) -> Self {
-        let columns = table.columns.iter().map(|column| new_empty_array(&column.ty.arrow()).into()).collect();
-        Self { table, ops: Vec::new(), stamps: Vec::new(), columns }
+        let arrays = table.columns.iter().map(|column| new_empty_array(&column.ty.arrow())).collect();
+        Self::of_copy(table, arrays)
+    }
+
+    /// Rows from outside the log, with an array for each column.
+    pub fn of_copy(table: Arc<Table>, arrays: Vec<ArrayRef>) -> Self {
+        let rows = arrays.first().map_or(0, |array| array.len());
+        let columns = arrays.into_iter().map(Cells::from).collect();
+        Self { table, ops: vec![Op::Read; rows], stamps: vec![Stamp::default(); rows], columns }
     }
 
     pub fn len(&self) -> usize {
@@ -88,6 +95,14 @@ impl Changes {
         Reader::new(&self.columns[column].values, self.table.columns[column].ty)
     }
 
+    /// Those at `rows`.
+    pub fn take(&self, rows: Vec<u32>) -> Result<Self> {
+        let (ops, stamps) = rows.iter().map(|&row| (self.ops[row as usize], self.stamps[row as usize])).unzip();
+        let rows = rows.into();
+        let columns = self.columns.iter().map(|cells| cells.take(&rows)).collect::<Result<_>>()?;
+        Ok(Self { table: self.table.clone(), ops, stamps, columns })
+    }
+
     /// The rows in which one of `columns` is absent.
     pub fn lacking(&self, columns: impl IntoIterator<Item = usize>) -> Option<BooleanBuffer> {
         columns.into_iter().filter_map(|column| self.columns[column].absent.clone()).reduce(|a, b| &a | &b)
@@ -107,7 +122,11 @@ impl Changes {
     fn show(&self, column: usize, row: usize) -> String {
         const LONGEST: usize = 80;
         let (ty, reader) = (self.table.columns[column].ty, self.reader(column));
-        let Some(bytes) = (!ty.list).then(|| reader.value(row)).flatten() else { return "?".into() };
+        let bytes = match (!ty.list).then(|| reader.value(row)) {
+            Some(Some(bytes)) => bytes,
+            Some(None) if !self.columns[column].is_absent(row) => return "NULL".into(),
+            _ => return "?".into(),
+        };
         let integer =
             || bytes.iter().rev().fold(-i128::from(bytes[bytes.len() - 1] >> 7), |n, &b| n << 8 | i128::from(b));
         match ty.scalar {

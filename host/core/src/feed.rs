@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::{Duration, Instant};
 
-use crate::{Error, Event, Result};
+use crate::{Error, Event, Notice, Result};
 
 /// A flag that is raised once, and seen by all of its clones and children.
 #[derive(Clone, Debug, Default)]
@@ -97,7 +97,11 @@ impl Feed {
         Ok(())
     }
 
-    /// The `position` of the last boundary that the sink has committed in this run, or 0.
+    pub fn notify(&self, notice: Notice) -> Result<()> {
+        self.send(Event::Notice(notice))
+    }
+
+    /// The `receipt` of the last boundary that the sink has committed in this run, or 0.
     pub fn durable(&self) -> Arc<AtomicU64> {
         self.0.durable.clone()
     }
@@ -145,8 +149,8 @@ impl Inbox {
         self.0.queue.lock().unwrap().events.is_empty()
     }
 
-    pub fn acknowledge(&self, position: u64) {
-        self.0.durable.store(position, Ordering::Release);
+    pub fn acknowledge(&self, receipt: u64) {
+        self.0.durable.store(receipt, Ordering::Release);
     }
 }
 

@@ -1,5 +1,6 @@
 //! What every part of Tailrace shares: tables, batches of changes, and the contracts of sources, plugins and sinks.
 
+mod audit;
 mod builder;
 pub mod calendar;
 mod cells;
@@ -16,11 +17,12 @@ mod state;
 mod table;
 mod types;
 
+pub use audit::Audit;
 pub use builder::{CellsBuilder, ChangesBuilder};
 pub use cells::{Cells, Parts, Reader};
 pub use changes::{Changes, Op, Stamp};
 pub use error::{Error, Next, Result};
-pub use event::{Boundary, BoundaryKind, Event};
+pub use event::{Boundary, BoundaryKind, Event, NewCopy, Notice, Reach};
 pub use feed::{Feed, Inbox, Received, Signal, feed};
 pub use finding::{Finding, Severity};
 pub use pattern::{Patterns, nearest};

@@ -1,16 +1,22 @@
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
 use crate::TableName;
 
 /// Table names as users write them: `schema.table`, where `*` is any text and `?` any one character.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(from = "Vec<String>")]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Vec<String>", into = "Vec<String>")]
 pub struct Patterns(Vec<(String, WildMatch)>);
 
 impl From<Vec<String>> for Patterns {
     fn from(patterns: Vec<String>) -> Self {
         Self(patterns.into_iter().map(|text| (text.clone(), WildMatch::new(&text))).collect())
+    }
+}
+
+impl From<Patterns> for Vec<String> {
+    fn from(patterns: Patterns) -> Self {
+        patterns.0.into_iter().map(|(text, _)| text).collect()
     }
 }
 

@@ -9,16 +9,33 @@ use crate::{Origin, Result, calendar};
 pub struct Spoiled {
     pub origin: Origin,
     pub cause: String,
+    /// An update left out a value that was needed. From the next copy on, capture reads such rows again by their keys.
+    pub lacks_cells: bool,
 }
 
-/// Asks that tables be copied again. A request that is repeated or late does no harm.
+impl Spoiled {
+    pub fn new(origin: &Origin, cause: impl Into<String>) -> Self {
+        Self { origin: origin.clone(), cause: cause.into(), lacks_cells: false }
+    }
+
+    pub fn for_lack_of_cells(origin: &Origin, row: &str) -> Self {
+        let cause = format!(
+            "an update to {row} left out a large value that is needed; REPLICA IDENTITY FULL on the table avoids this"
+        );
+        Self { lacks_cells: true, ..Self::new(origin, cause) }
+    }
+}
+
+/// What capture is asked for. A request that is repeated or late does no harm.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Request {
-    /// Heeded only while that copy is the current one.
+    /// Another copy. Heeded only while that copy is the current one.
     Replace(Spoiled),
-    /// Heeded once for each `id`. `tables` are patterns.
+    /// Other copies. Heeded once for each `id`. `tables` are patterns.
     Refresh { id: i64, tables: Vec<String>, cause: String },
+    /// A checkpoint whose `Reach` is past this position, without delay.
+    Barrier(u64),
 }
 
 impl Request {
@@ -31,6 +48,7 @@ impl Request {
         match self {
             Self::Replace(Spoiled { origin, .. }) => format!("{} {}", origin.table.quoted(), origin.copy),
             Self::Refresh { id, .. } => id.to_string(),
+            Self::Barrier(_) => "barrier".into(),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{BoundaryKind, Error, Event, Feed, Result, Spoiled, State, calendar, fatal};
+use crate::{Boundary, Error, Event, Feed, Result, Spoiled, State, calendar, fatal};
 
 pub trait Source: Send {
     /// Sends, in commit order, exactly the events that follow the boundary at which `state` was committed.
@@ -22,9 +22,9 @@ pub trait Sink {
     /// Takes any event but a boundary. No reader sees its effect until `commit`.
     fn write(&mut self, event: Event) -> Result<()>;
 
-    /// Makes all that was written, and the changes to `state`, durable and visible together; or fails and does neither.
+    /// Makes all that was written, and the boundary's state, durable and visible together; or fails and does neither.
     /// After an error the sink is dropped.
-    fn commit(&mut self, kind: BoundaryKind, state: &State) -> Result<Commit>;
+    fn commit(&mut self, boundary: &Boundary) -> Result<Commit>;
 
     /// Called often while there is nothing to write. `quiet` is the time since the last write or commit.
     fn rest(&mut self, quiet: Duration) -> Result<()>;
@@ -43,9 +43,10 @@ impl Claim {
         Self { writer: calendar::now(), is_renewal: false }
     }
 
-    /// A renewal gives way to a successor. If it fenced in return, two processes would take turns for ever.
+    /// A renewal gives way to a successor. If it fenced in return, two processes would take turns for ever. An
+    /// earlier writer shows that the sink was restored from a backup.
     pub fn check_against(self, current_writer: i64) -> Result<()> {
-        if self.is_renewal && current_writer != self.writer { Err(Self::lost()) } else { Ok(()) }
+        if self.is_renewal && current_writer > self.writer { Err(Self::lost()) } else { Ok(()) }
     }
 
     pub fn lost() -> Error {
@@ -66,7 +67,7 @@ pub struct Pace {
 
 pub enum Commit {
     Done,
-    /// Nothing was committed, because these changes need rows that the target lacks. Write `Event::Spoiled` and commit
+    /// Nothing was committed, because these changes need rows that the target lacks. Write `Notice::Spoiled` and commit
     /// again.
     Refused(Spoiled),
 }

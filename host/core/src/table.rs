@@ -93,6 +93,8 @@ pub struct Table {
     pub origin: Origin,
     pub columns: Vec<Column>,
     pub identity: Identity,
+    /// A cell of the key may be NULL, which then counts as a value.
+    pub has_null_keys: bool,
     /// A transform drops some rows, so an update may concern a row that the target lacks.
     pub filtered: bool,
     /// What the names of columns that a transform may yet add start with.
@@ -102,6 +104,7 @@ pub struct Table {
 impl Table {
     /// A table as its source has it.
     pub fn captured(origin: Origin, columns: Vec<Column>, identity: Identity) -> Self {
-        Self { name: origin.table.clone(), origin, columns, identity, filtered: false, upcoming: Vec::new() }
+        let name = origin.table.clone();
+        Self { name, origin, columns, identity, has_null_keys: false, filtered: false, upcoming: Vec::new() }
     }
 }

@@ -1,7 +1,11 @@
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use arrow_array::ArrayRef;
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Int8Type, TimestampMicrosecondType};
+use arrow_array::{ArrayRef, BooleanArray, ListArray};
+use arrow_schema::DataType;
 use tailrace_core::{Result, Signal, TableName};
 use tailrace_sql::{Client, Dialect, Field};
 
@@ -67,6 +71,22 @@ impl Client for DuckDb {
         Ok(())
     }
 
+    fn scan(
+        &mut self,
+        table: &TableName,
+        fields: &[Field],
+        visit: &mut dyn FnMut(Vec<ArrayRef>) -> Result<()>,
+    ) -> Result<bool> {
+        let names: Vec<_> = fields.iter().map(|field| self.dialect.identifier(&field.name)).collect();
+        let select = format!("SELECT {} FROM {}", names.join(", "), self.dialect.table(table));
+        // Each block is read once, so caching it only takes memory.
+        self.execute("SET memory_limit = '256MiB'; SET arrow_lossless_conversion = true")?;
+        self.connection()?.scan(&select, |arrays| {
+            let arrays = arrays.iter().zip(fields).map(|(array, field)| conform(array, &field.ty.arrow()));
+            arrays.collect::<Option<_>>().map_or(Ok(false), |arrays| visit(arrays).map(|()| true))
+        })
+    }
+
     fn loads_in_transactions(&self) -> bool {
         true
     }
@@ -77,4 +97,21 @@ impl Client for DuckDb {
         }
         Ok(())
     }
+}
+
+/// The same values in the Arrow type that they were loaded from, unless the column's type is another.
+fn conform(array: &ArrayRef, ty: &DataType) -> Option<ArrayRef> {
+    Some(match (array.data_type(), ty) {
+        (DataType::List(_), DataType::List(field)) => {
+            let (_, offsets, values, nulls) = array.as_list::<i32>().clone().into_parts();
+            Arc::new(ListArray::new(field.clone(), offsets, conform(&values, field.data_type())?, nulls))
+        }
+        (DataType::Int8, DataType::Boolean) => {
+            Arc::new(BooleanArray::from_unary(array.as_primitive::<Int8Type>(), |byte| byte != 0))
+        }
+        (DataType::Timestamp(_, Some(_)), DataType::Timestamp(_, Some(zone))) => {
+            Arc::new(array.as_primitive_opt::<TimestampMicrosecondType>()?.clone().with_timezone(zone.clone()))
+        }
+        (found, _) => (found == ty).then(|| array.clone())?,
+    })
 }

@@ -66,6 +66,12 @@ impl Dialect for DuckDialect {
         format!("CREATE SCHEMA IF NOT EXISTS {}", self.schema(schema))
     }
 
+    fn list_columns(&self) -> String {
+        "SELECT schema_name, table_name, column_name FROM duckdb_columns()
+         WHERE database_name = current_database() AND NOT internal"
+            .into()
+    }
+
     fn list_tables(&self) -> String {
         let ours = "WHERE database_name = current_database() AND NOT internal";
         format!(

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema};
+use arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi_and_data_type};
 use arrow_array::{Array, ArrayRef, StructArray};
 use arrow_schema::{DataType, Fields};
 use libduckdb_sys::*;
@@ -128,6 +128,49 @@ impl Connection {
                         })
                     });
                     visit(&cells.collect::<Vec<_>>())?;
+                }
+            }
+        }
+    }
+
+    /// Calls `visit` with each chunk of a query's answer, which is never held whole. Returns false once that does.
+    pub fn scan(&mut self, sql: &str, mut visit: impl FnMut(&[ArrayRef]) -> Result<bool>) -> Result<bool> {
+        // SAFETY: each handle is created before its use and owned until its end. Arrow's FFI types are the C Data
+        // Interface's, and every chunk has the types of the schema, which was made from the same result and options.
+        unsafe {
+            let (mut statement, mut result) =
+                (Owned::empty(duckdb_destroy_prepare), Owned::empty(duckdb_destroy_result));
+            if duckdb_prepare(self.connection.0, c_string(sql)?.as_ptr(), &mut statement.0) != DuckDBSuccess {
+                return Err(error(duckdb_prepare_error(statement.0)));
+            }
+            if duckdb_execute_prepared_streaming(statement.0, &mut result.0) != DuckDBSuccess {
+                return Err(error(duckdb_result_error(&mut result.0)));
+            }
+            let options = Owned(duckdb_result_get_arrow_options(&mut result.0), duckdb_destroy_arrow_options);
+            let count = duckdb_column_count(&mut result.0);
+            let column_type =
+                |column| Owned(duckdb_column_logical_type(&mut result.0, column), duckdb_destroy_logical_type);
+            let owned: Vec<_> = (0..count).map(column_type).collect();
+            let (mut types, mut names): (Vec<_>, Vec<_>) = owned.iter().map(|ty| (ty.0, c"".as_ptr())).unzip();
+            let mut schema = FFI_ArrowSchema::empty();
+            check(duckdb_to_arrow_schema(
+                options.0,
+                types.as_mut_ptr(),
+                names.as_mut_ptr(),
+                count,
+                (&raw mut schema).cast(),
+            ))?;
+            let row_type = DataType::try_from(&schema)?;
+            loop {
+                let chunk = Owned(duckdb_fetch_chunk(result.0), duckdb_destroy_data_chunk);
+                if chunk.0.is_null() {
+                    let failure = duckdb_result_error(&mut result.0);
+                    return if failure.is_null() { Ok(true) } else { Err(error(failure)) };
+                }
+                let mut array = FFI_ArrowArray::empty();
+                check(duckdb_data_chunk_to_arrow(options.0, chunk.0, (&raw mut array).cast()))?;
+                if !visit(StructArray::from(from_ffi_and_data_type(array, row_type.clone())?).columns())? {
+                    return Ok(false);
                 }
             }
         }

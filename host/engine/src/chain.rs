@@ -5,99 +5,104 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tailrace_core::{Changes, Column, Patterns, Plugin, Result, Table, TableName, fatal};
+use tailrace_core::{Changes, Patterns, Plugin, Result, Spoiled, Table, TableName, fatal};
 
-use crate::step::{Learnt, Step, Withheld};
+use crate::guise::{Known, Tailor};
+use crate::step::{Learnt, Step};
 
 pub struct Transform {
     pub plugin: Box<dyn Plugin>,
     pub tables: Patterns,
 }
 
-/// The tables that `transforms` make of `table`, before any row is seen.
-pub fn plan(transforms: &[Transform], table: Arc<Table>) -> Result<Vec<Arc<Table>>> {
-    let outputs = Chain::new(transforms).run(Changes::empty(table), &mut Memory::default())?;
-    Ok(outputs.batches.into_iter().map(|batch| batch.table).collect())
-}
-
 /// What a chain keeps in the checkpoint.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Memory {
+    origin: TableName,
+    /// What the source table was called before. Transforms follow it.
+    former_names: BTreeSet<TableName>,
+    pub known: Vec<Known>,
     /// Every table name along the chain.
-    names: BTreeSet<TableName>,
-    /// Each of those names with the digest of each transform that matches it, in order.
+    pub names: BTreeSet<TableName>,
+    /// Each of those names with the digest of each transform that applies to it, in order.
     recipe: Vec<(TableName, String)>,
-    /// By the place of a step: see `place`.
+    /// By the place of a step.
     learnt: BTreeMap<String, Learnt>,
-    /// The source no longer has the table, so nothing can be copied.
-    retired: bool,
     #[serde(skip)]
     changed: bool,
 }
 
 impl Memory {
+    /// For a new copy. Discoveries go with the name, so that tables and columns keep theirs; the rest with the table.
+    pub fn new(origin: &TableName, of_name: Option<&Self>, of_table: Option<&Self>) -> Self {
+        let learnt = of_name.iter().flat_map(|memory| &memory.learnt);
+        let former_names = of_table.iter().flat_map(|memory| memory.former_names.iter().chain([&memory.origin]));
+        Self {
+            origin: origin.clone(),
+            former_names: former_names.filter(|&name| name != origin).cloned().collect(),
+            known: of_table.map(|memory| memory.known.clone()).unwrap_or_default(),
+            names: BTreeSet::new(),
+            recipe: Vec::new(),
+            learnt: learnt.map(|(place, learnt)| (place.clone(), learnt.for_new_copy())).collect(),
+            changed: false,
+        }
+    }
+
     /// Whether the rows so far were made by the transforms that would make them now.
     pub fn suits(&self, transforms: &[Transform]) -> bool {
-        self.recipe == recipe(transforms, &self.names)
+        self.recipe == self.recipe(transforms)
     }
 
-    /// The columns that were dropped from tables which still have a transform.
-    pub fn withheld<'a>(&'a self, transforms: &'a [Transform]) -> impl Iterator<Item = &'a Column> {
-        let stands =
-            |withheld: &&Withheld| transforms.iter().any(|transform| transform.tables.matches(&withheld.table));
-        self.learnt
-            .values()
-            .filter_map(|learnt| learnt.withheld.as_ref())
-            .filter(stands)
-            .flat_map(|withheld| &withheld.columns)
-    }
-
-    /// Discoveries outlive a copy, so that tables and columns keep their names.
-    pub fn for_new_copy(&self) -> Self {
-        let learnt = self.learnt.iter().map(|(place, learnt)| (place.clone(), learnt.for_new_copy())).collect();
-        Self { learnt, ..Self::default() }
-    }
-
-    pub fn retire(&mut self) {
-        self.retired = true;
-    }
-
-    pub fn is_retired(&self) -> bool {
-        self.retired
+    pub fn has_transform(&self, transforms: &[Transform]) -> bool {
+        !self.recipe(transforms).is_empty()
     }
 
     pub fn take_changed(&mut self) -> bool {
         std::mem::take(&mut self.changed)
     }
 
+    fn applies(&self, transform: &Transform, all: &[Transform], table: &TableName) -> bool {
+        let was_called = |former: &TableName| {
+            let suffix = table.name.strip_prefix(&self.origin.name).unwrap_or_default();
+            TableName::new(&former.schema, format!("{}{suffix}", former.name))
+        };
+        let has_twin =
+            || all.iter().any(|twin| twin.plugin.digest() == transform.plugin.digest() && twin.tables.matches(table));
+        transform.tables.matches(table)
+            || (table.name.starts_with(&self.origin.name)
+                && self.former_names.iter().any(|former| transform.tables.matches(&was_called(former)))
+                && !has_twin())
+    }
+
+    fn recipe(&self, transforms: &[Transform]) -> Vec<(TableName, String)> {
+        let uses = |transform: &Transform| {
+            let matching = self.names.iter().filter(|name| self.applies(transform, transforms, name));
+            matching.map(|name| (name.clone(), transform.plugin.digest().to_string())).collect::<Vec<_>>()
+        };
+        transforms.iter().flat_map(uses).collect()
+    }
+
     fn meet(&mut self, name: &TableName, transforms: &[Transform]) {
         if !self.names.contains(name) {
             self.names.insert(name.clone());
-            self.recipe = recipe(transforms, &self.names);
+            self.recipe = self.recipe(transforms);
             self.changed = true;
         }
     }
 }
 
-fn recipe(transforms: &[Transform], names: &BTreeSet<TableName>) -> Vec<(TableName, String)> {
-    let uses = |transform: &Transform| {
-        let matching = names.iter().filter(|name| transform.tables.matches(name));
-        matching.map(|name| (name.clone(), transform.plugin.digest().to_string())).collect::<Vec<_>>()
-    };
-    transforms.iter().flat_map(uses).collect()
-}
-
-/// Counts only the transforms of this table, so that adding one for another table moves nothing.
-fn place(transforms: &[Transform], index: usize, table: &TableName) -> String {
-    let earlier = transforms[..index].iter().filter(|transform| transform.tables.matches(table)).count();
-    format!("{}/{earlier}", table.quoted())
-}
-
+#[derive(Default)]
 pub struct Outputs {
     /// One for each output table, some of them empty.
     pub batches: Vec<Changes>,
-    /// Why the origin must be copied again, if it must.
-    pub spoiled: Option<String>,
+    /// The origin must be copied again.
+    pub spoiled: Option<Spoiled>,
+}
+
+impl Outputs {
+    pub fn tables(&self) -> Vec<Arc<Table>> {
+        self.batches.iter().map(|batch| batch.table.clone()).collect()
+    }
 }
 
 pub struct Chain<'a> {
@@ -110,45 +115,63 @@ impl<'a> Chain<'a> {
         Self { transforms, steps: BTreeMap::new() }
     }
 
-    pub fn run(&mut self, changes: Changes, memory: &mut Memory) -> Result<Outputs> {
-        memory.meet(&changes.table.name, self.transforms);
-        let mut outputs = Outputs { batches: vec![changes], spoiled: None };
-        for (index, transform) in self.transforms.iter().enumerate() {
-            for batch in std::mem::take(&mut outputs.batches) {
-                if !transform.tables.matches(&batch.table.name) {
-                    outputs.batches.push(batch);
-                    continue;
-                }
-                let name = batch.table.name.clone();
-                let made = self.step(index, batch, memory);
-                let made =
-                    made.map_err(|error| error.within(format_args!("plugin {} on {name}", transform.plugin.name())))?;
-                outputs.spoiled = outputs.spoiled.or(made.spoiled);
-                outputs.batches.extend(made.batches);
+    /// Starts afresh on all of an origin's tables, and forgets the columns that no transform cares for any more.
+    pub fn plan(&mut self, inputs: &[Arc<Table>], memory: &mut Memory) -> Result<Outputs> {
+        self.steps.clear();
+        let outputs = self.run(inputs.iter().cloned().map(Changes::empty).collect(), memory)?;
+        memory.known.retain(|known| self.steps.values().any(|step| step.known.contains(known)));
+        Ok(outputs)
+    }
+
+    pub fn run(&mut self, batches: Vec<Changes>, memory: &mut Memory) -> Result<Outputs> {
+        batches.iter().for_each(|batch| memory.meet(&batch.table.name, self.transforms));
+        let inputs = Outputs { batches, spoiled: None };
+        (0..self.transforms.len()).try_fold(inputs, |inputs, index| self.run_one(index, inputs, memory))
+    }
+
+    pub fn run_one(&mut self, index: usize, inputs: Outputs, memory: &mut Memory) -> Result<Outputs> {
+        let (transform, mut outputs) = (&self.transforms[index], Outputs { batches: Vec::new(), ..inputs });
+        for batch in inputs.batches {
+            if !memory.applies(transform, self.transforms, &batch.table.name) {
+                outputs.batches.push(batch);
+                continue;
             }
-            let mut names = BTreeSet::new();
-            for name in outputs.batches.iter().map(|batch| &batch.table.name) {
-                memory.meet(name, self.transforms);
-                if !names.insert(name) {
-                    return Err(fatal!(
-                        "plugin {} makes a second table named {name}; rename one",
-                        transform.plugin.name()
-                    ));
-                }
+            let name = batch.table.name.clone();
+            let made = self.step(index, batch, memory);
+            let made =
+                made.map_err(|error| error.within(format_args!("plugin {} on {name}", transform.plugin.name())))?;
+            outputs.spoiled = outputs.spoiled.or(made.spoiled);
+            outputs.batches.extend(made.batches);
+        }
+        let mut names = BTreeSet::new();
+        for name in outputs.batches.iter().map(|batch| &batch.table.name) {
+            memory.meet(name, self.transforms);
+            if !names.insert(name) {
+                return Err(fatal!("plugin {} makes a second table named {name}; rename one", transform.plugin.name()));
             }
         }
         Ok(outputs)
     }
 
     fn step(&mut self, index: usize, batch: Changes, memory: &mut Memory) -> Result<Outputs> {
-        let place = place(self.transforms, index, &batch.table.name);
+        // Only this table's transforms count, so that adding one for another table moves nothing.
+        let (all, name) = (self.transforms, &batch.table.name);
+        let earlier = all[..index].iter().filter(|transform| memory.applies(transform, all, name)).count();
+        let place = format!("{}/{earlier}", name.quoted());
         let learnt = memory.learnt.entry(place.clone()).or_default();
-        let prepare = |learnt: &mut Learnt| Step::prepare(&*self.transforms[index].plugin, batch.table.clone(), learnt);
         let step = match self.steps.entry(place) {
             Entry::Occupied(step) if step.get().takes(&batch.table) => step.into_mut(),
-            entry => entry.insert_entry(prepare(learnt)?).into_mut(),
+            entry => {
+                let (plugin, discovered) = (&*all[index].plugin, learnt.discovered.as_deref());
+                let fitting = Tailor { plugin, input: &batch.table, discovered }.fit(&memory.known)?;
+                let news: Vec<_> =
+                    fitting.known.iter().filter(|known| !memory.known.contains(known)).cloned().collect();
+                memory.changed |= !news.is_empty();
+                memory.known.extend(news);
+                entry.insert_entry(Step::new(batch.table.clone(), fitting)?).into_mut()
+            }
         };
-        let outputs = step.apply(&batch, learnt)?;
+        let outputs = step.apply(batch, learnt)?;
         memory.changed |= std::mem::take(&mut learnt.changed);
         Ok(outputs)
     }

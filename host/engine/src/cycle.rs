@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use tailrace_core::{Boundary, BoundaryKind, Event, Pace, Signal, State};
+use tailrace_core::{Boundary, BoundaryKind, Event, Notice, Pace, Signal, State};
 
 /// Under a backlog that arrives slowly, the target still moves this often.
 const LONGEST_CYCLE: Duration = Duration::from_secs(5);
@@ -46,7 +46,7 @@ impl Cycle {
                 self.changes += changes.count();
                 self.bytes += changes.bytes();
             }
-            Event::Copied(_) => self.urgent = true,
+            Event::Notice(Notice::Copied(_)) => self.urgent = true,
             _ => {}
         }
     }

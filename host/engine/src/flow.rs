@@ -1,187 +1,189 @@
-//! Follows each source table through a stage: which copy is current, whether it is spoiled, and what its transforms
-//! have learnt.
+//! Takes each source table's events through a stage's transforms, or holds them back.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use tailrace_core::{
-    BoundaryKind, Changes, Column, Event, Origin, Patterns, Result, Spoiled, State, Table, TableName, fatal,
+    Boundary, Changes, Column, Event, NewCopy, Notice, Op, Origin, Patterns, Result, Spoiled, State, Table, TableName,
+    fatal,
 };
 
 use crate::Transform;
-use crate::chain::{Chain, Memory};
-use crate::leaks::Arrival;
-
-const OWNER: &str = "stage";
-const FORMAT: u32 = 1;
-
-#[derive(Serialize, Deserialize)]
-struct Stored {
-    format: u32,
-    /// The first load is over, so a table that appears now is one that the user may not have thought of.
-    loaded: bool,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Lineage {
-    origin: Origin,
-    copying: bool,
-    spoiled: Option<String>,
-    /// The names of the columns that the copy began with, after the transforms.
-    passed: BTreeSet<String>,
-    memory: Memory,
-}
+use crate::chain::Chain;
+use crate::lineage::{Lag, Lineage, Lineages, OWNER, Standing, columns};
 
 pub struct Flow<'a> {
-    transforms: &'a [Transform],
-    selected: &'a Patterns,
-    lineages: BTreeMap<TableName, (Lineage, Chain<'a>)>,
+    lineages: Lineages<'a>,
+    chains: BTreeMap<TableName, Chain<'a>>,
     unsaved: BTreeSet<TableName>,
-    loaded: bool,
-    /// Spoiled while the stage was down; the sink has yet to hear of it.
-    untold: Vec<Spoiled>,
 }
 
 impl<'a> Flow<'a> {
-    pub fn resume(transforms: &'a [Transform], selected: &'a Patterns, state: &State) -> Result<Self> {
-        let stored = state.get(OWNER)?.unwrap_or(Stored { format: FORMAT, loaded: false });
-        if stored.format != FORMAT {
-            return Err(fatal!("the checkpoint has format {}, from a later Tailrace; upgrade this one", stored.format));
+    /// Also returns the tables that wait for a copy, some of them because the pipeline's file has changed.
+    pub fn resume(transforms: &'a [Transform], selected: &'a Patterns, state: &State) -> Result<(Self, Vec<Spoiled>)> {
+        let lineages = Lineages::load(transforms, selected, state)?;
+        let (mut flow, mut stale) = (Self { lineages, chains: BTreeMap::new(), unsaved: BTreeSet::new() }, Vec::new());
+        for table in flow.lineages.by_name.keys().cloned().collect::<Vec<_>>() {
+            let lineage = &flow.lineages.by_name[&table];
+            stale.extend(match &lineage.standing {
+                Standing::Spoiled(spoiled) => Some(spoiled.clone()),
+                Standing::Waiting(_) => flow.reconsider(&lineage.origin.clone(), lineage.inputs.clone())?,
+                Standing::Retired => None,
+                _ if lineage.memory.suits(transforms) => None,
+                _ => flow.spoil(Spoiled::new(&lineage.origin, "its transforms have changed")),
+            });
         }
-        let (lineages, unsaved, untold) = Default::default();
-        let mut flow = Self { transforms, selected, lineages, unsaved, loaded: stored.loaded, untold };
-        for mut lineage in state.tables::<Lineage>(OWNER)? {
-            if !lineage.memory.is_retired() && !lineage.memory.suits(transforms) {
-                let cause = "its transforms have changed".to_string();
-                flow.untold.push(Spoiled { origin: lineage.origin.clone(), cause: cause.clone() });
-                flow.unsaved.insert(lineage.origin.table.clone());
-                lineage = Lineage { copying: false, spoiled: Some(cause), ..lineage };
-            }
-            flow.lineages.insert(lineage.origin.table.clone(), (lineage, Chain::new(transforms)));
-        }
-        Ok(flow)
+        Ok((flow, stale))
     }
 
-    pub fn stale(&self) -> Vec<Spoiled> {
-        let spoiled = |(lineage, _): &(Lineage, _)| {
-            Some(Spoiled { origin: lineage.origin.clone(), cause: lineage.spoiled.clone()? })
-                .filter(|_| !lineage.memory.is_retired())
-        };
-        self.lineages.values().filter_map(spoiled).collect()
+    pub fn lags(&self) -> Vec<Lag> {
+        self.lineages.by_name.values().filter_map(Lineage::lag).collect()
+    }
+
+    pub fn copying(&self) -> impl Iterator<Item = &TableName> {
+        let copying = self.lineages.by_name.iter().filter(|(_, lineage)| matches!(lineage.standing, Standing::Copying));
+        copying.map(|(table, _)| table)
     }
 
     /// What the sink gets for one event of the source.
     pub fn pass(&mut self, event: Event) -> Result<Vec<Event>> {
-        let mut events: Vec<_> = self.untold.drain(..).map(Event::Spoiled).collect();
-        match event {
-            Event::Changes(changes) => events.extend(self.transform(changes)?),
-            Event::Copy { origin, tables, estimated_rows } => {
-                events.push(Event::Copy { tables: self.begin_copy(&origin, tables)?, origin, estimated_rows });
+        let notice = match event {
+            Event::Changes(changes) => return self.transform(changes),
+            Event::Boundary(_) => return Ok(vec![event]),
+            Event::Notice(Notice::Copy(copy)) => self.begin_copy(copy)?.map(Notice::Copy),
+            Event::Notice(Notice::Copied(origin)) => {
+                self.lineages.stored.loaded = true;
+                let is_whole = matches!(self.find(&origin)?.standing, Standing::Copying);
+                is_whole.then(|| self.stand(&origin.table, Standing::Live)).map(|()| Notice::Copied(origin))
             }
-            Event::Copied(origin) => {
-                let lineage = self.edit(&origin)?;
-                lineage.copying = false;
-                events.extend(lineage.spoiled.is_none().then_some(Event::Copied(origin)));
+            Event::Notice(Notice::Reshaped { origin, tables }) => self.reshape(origin, tables)?,
+            Event::Notice(Notice::Spoiled(spoiled)) => self.spoil(spoiled).map(Notice::Spoiled),
+            Event::Notice(Notice::Dropped(table)) => {
+                self.stand(&table, Standing::Retired);
+                Some(Notice::Dropped(table))
             }
-            Event::Spoiled(spoiled) => events.extend(self.spoil(spoiled)?),
-            Event::Dropped(table) => {
-                // The rest is kept: a renamed table must not escape its exclusions.
-                if let Some((lineage, _)) = self.lineages.get_mut(&table) {
-                    (lineage.copying, lineage.spoiled) = (false, None);
-                    lineage.memory.retire();
-                    self.unsaved.insert(table.clone());
-                }
-                events.push(Event::Dropped(table));
-            }
-            Event::Boundary(_) => events.push(event),
-        }
-        Ok(events)
+        };
+        Ok(notice.map(Event::Notice).into_iter().collect())
     }
 
-    /// Adds to `state` what has changed since the last call.
-    pub fn save(&mut self, kind: BoundaryKind, state: &mut State) {
-        if !self.loaded {
-            self.loaded = kind == BoundaryKind::Checkpoint && !self.lineages.is_empty();
-            state.set(OWNER, &Stored { format: FORMAT, loaded: self.loaded });
-        }
+    /// Adds to the boundary's state what has changed since the last call.
+    pub fn save(&mut self, boundary: &mut Boundary) {
+        self.lineages.stored.reach = boundary.reach;
+        boundary.state.set(OWNER, &self.lineages.stored);
         for table in std::mem::take(&mut self.unsaved) {
-            state.set(State::table_key(OWNER, &table), &self.lineages[&table].0);
+            boundary.state.set(State::table_key(OWNER, &table), &self.lineages.by_name[&table]);
         }
     }
 
-    fn edit(&mut self, origin: &Origin) -> Result<&mut Lineage> {
-        self.unsaved.insert(origin.table.clone());
-        Ok(&mut find(&mut self.lineages, origin)?.0)
+    fn find(&mut self, origin: &Origin) -> Result<&mut Lineage> {
+        self.lineages.by_name.get_mut(&origin.table).ok_or_else(|| unknown(origin))
     }
 
-    fn spoil(&mut self, spoiled: Spoiled) -> Result<Option<Event>> {
-        // A target remembers its tables across a `drop`, and the stage does not.
-        if !self.lineages.get(&spoiled.origin.table).is_some_and(|(lineage, _)| lineage.origin == spoiled.origin) {
-            return Ok(None);
+    fn stand(&mut self, table: &TableName, standing: Standing) {
+        if let Some(lineage) = self.lineages.by_name.get_mut(table) {
+            lineage.standing = standing;
+            self.unsaved.insert(table.clone());
+            self.chains.remove(table);
         }
-        let lineage = self.edit(&spoiled.origin)?;
-        let is_news = lineage.spoiled.replace(spoiled.cause.clone()).is_none();
-        Ok(is_news.then_some(Event::Spoiled(spoiled)))
+    }
+
+    fn store(&mut self, lineage: Lineage) {
+        self.unsaved.insert(lineage.origin.table.clone());
+        self.chains.remove(&lineage.origin.table);
+        self.lineages.by_name.insert(lineage.origin.table.clone(), lineage);
+    }
+
+    /// Returns it if it is news. A target remembers its tables across a `drop`, and the stage does not.
+    fn spoil(&mut self, spoiled: Spoiled) -> Option<Spoiled> {
+        let lineage =
+            self.lineages.by_name.get(&spoiled.origin.table).filter(|lineage| lineage.origin == spoiled.origin)?;
+        matches!(lineage.standing, Standing::Copying | Standing::Live).then(|| {
+            self.stand(&spoiled.origin.table, Standing::Spoiled(spoiled.clone()));
+            spoiled
+        })
     }
 
     fn transform(&mut self, changes: Changes) -> Result<Vec<Event>> {
-        let input = changes.table.clone();
-        let (lineage, chain) = find(&mut self.lineages, &input.origin)?;
-        // A spoiled copy still runs to its end, so that the next one starts with all that there is to discover.
-        if lineage.spoiled.is_some() && !lineage.copying {
+        let (origin, transforms) = (changes.table.origin.clone(), self.lineages.transforms);
+        let lineage = self.lineages.by_name.get_mut(&origin.table).ok_or_else(|| unknown(&origin))?;
+        let is_sound = matches!(lineage.standing, Standing::Copying | Standing::Live);
+        // A spoiled copy's rows are still shown, so that the next one starts with all that they have to discover.
+        if !is_sound && !(matches!(lineage.standing, Standing::Spoiled(_)) && changes.ops.first() == Some(&Op::Read)) {
             return Ok(Vec::new());
         }
-        let outputs = chain.run(changes, &mut lineage.memory)?;
+        let chain = self.chains.entry(origin.table.clone()).or_insert_with(|| Chain::new(transforms));
+        let outputs = chain.run(vec![changes], &mut lineage.memory)?;
         if lineage.memory.take_changed() {
-            self.unsaved.insert(input.origin.table.clone());
+            self.unsaved.insert(origin.table);
         }
-        match outputs.spoiled {
-            Some(cause) => Ok(self.spoil(Spoiled { origin: input.origin.clone(), cause })?.into_iter().collect()),
-            None if lineage.spoiled.is_some() => Ok(Vec::new()),
-            None => Ok(outputs.batches.into_iter().filter(|batch| !batch.is_empty()).map(Event::Changes).collect()),
-        }
+        Ok(match outputs.spoiled {
+            Some(spoiled) => {
+                self.spoil(spoiled).map(|spoiled| Event::Notice(Notice::Spoiled(spoiled))).into_iter().collect()
+            }
+            None => {
+                outputs.batches.into_iter().filter(|batch| is_sound && !batch.is_empty()).map(Event::Changes).collect()
+            }
+        })
     }
 
-    fn begin_copy(&mut self, origin: &Origin, inputs: Vec<Arc<Table>>) -> Result<Vec<Arc<Table>>> {
-        let earlier = self.lineages.get(&origin.table).map(|(lineage, _)| lineage);
-        let memory = earlier.map(|earlier| &earlier.memory).filter(|memory| memory.suits(self.transforms));
-        let (mut memory, mut chain) =
-            (memory.map(Memory::for_new_copy).unwrap_or_default(), Chain::new(self.transforms));
-        let mut outputs = Vec::new();
-        for input in &inputs {
-            outputs.extend(
-                chain.run(Changes::empty(input.clone()), &mut memory)?.batches.into_iter().map(|batch| batch.table),
-            );
-        }
+    /// The lineage of a new copy, and its tables after the transforms unless it has to wait.
+    fn plan(&self, origin: &Origin, inputs: Vec<Arc<Table>>) -> Result<(Lineage, Option<Vec<Arc<Table>>>)> {
+        let mut lineage = self.lineages.successor(origin, inputs);
+        let outputs = Chain::new(self.lineages.transforms).plan(&lineage.inputs, &mut lineage.memory)?.tables();
+        let Some(reason) = self.lineages.reason_to_wait(&lineage, &outputs) else {
+            return Ok((lineage, Some(outputs)));
+        };
+        log::warn!("{reason}");
+        let mut passed = BTreeSet::new();
+        lineage.passed.retain(|column| passed.insert(column.name.clone()));
+        Ok((Lineage { standing: Standing::Waiting(reason), ..lineage }, None))
+    }
 
-        let arrival = Arrival { transforms: self.transforms, inputs: &inputs, outputs: &outputs };
-        let is_unforeseen = self.loaded
-            && earlier.is_none_or(|earlier| earlier.origin.id != origin.id)
-            && !self.selected.names(&origin.table);
-        for (other, _) in self.lineages.values() {
-            let withheld = other.memory.withheld(self.transforms);
-            if other.origin.id == origin.id {
-                arrival.refuse_renamed(&other.origin.table, withheld)?;
-            } else if is_unforeseen {
-                let is_news = |column: &&Column| earlier.is_none_or(|earlier| !earlier.passed.contains(&column.name));
-                arrival.refuse_namesakes(&other.origin.table, withheld.filter(is_news))?;
-            }
+    fn begin_copy(&mut self, copy: NewCopy) -> Result<Option<NewCopy>> {
+        let (mut lineage, outputs) = self.plan(&copy.origin, copy.tables)?;
+        if let Some(outputs) = &outputs {
+            lineage.passed = columns(outputs).cloned().collect();
         }
+        self.store(lineage);
+        Ok(outputs.map(|tables| NewCopy { tables, ..copy }))
+    }
 
-        let passed = outputs.iter().flat_map(|table| &table.columns).map(|column| column.name.clone()).collect();
-        let lineage = Lineage { origin: origin.clone(), copying: true, spoiled: None, passed, memory };
-        self.lineages.insert(origin.table.clone(), (lineage, chain));
+    /// For a table that waits. Returns a request for its copy if it need wait no longer.
+    fn reconsider(&mut self, origin: &Origin, inputs: Vec<Arc<Table>>) -> Result<Option<Spoiled>> {
+        let (lineage, outputs) = self.plan(origin, inputs)?;
+        self.store(lineage);
+        Ok(outputs.and_then(|_| self.spoil(Spoiled::new(origin, "it has been waiting"))))
+    }
+
+    fn reshape(&mut self, origin: Origin, inputs: Vec<Arc<Table>>) -> Result<Option<Notice>> {
+        let (mut chain, lineage) = (Chain::new(self.lineages.transforms), self.find(&origin)?);
+        match lineage.standing {
+            Standing::Waiting(_) => return Ok(self.reconsider(&origin, inputs)?.map(Notice::Spoiled)),
+            Standing::Spoiled(_) | Standing::Retired => return Ok(None),
+            Standing::Copying | Standing::Live => {}
+        }
+        let outputs = chain.plan(&inputs, &mut lineage.memory)?;
+        let (tables, before) = (outputs.tables(), std::mem::replace(&mut lineage.inputs, inputs));
+
+        let lineage = &self.lineages.by_name[&origin.table];
+        let was_kept_back = |new: &Column| {
+            new.id.is_some()
+                && columns(&before).any(|old| old.id == new.id)
+                && lineage.passed.iter().all(|old| old.id != new.id)
+        };
+        let is_unmade = |old: &Column| old.id.is_none() && columns(&tables).all(|new| new.name != old.name);
+        let is_same_work = !columns(&tables).any(was_kept_back) && !lineage.passed.iter().any(is_unmade);
+        if outputs.spoiled.is_some() || !is_same_work || self.lineages.reason_to_wait(lineage, &tables).is_some() {
+            let spoiled = Spoiled::new(&origin, "its columns have changed in a way that concerns a transform");
+            return Ok(self.spoil(spoiled).map(Notice::Spoiled));
+        }
+        self.find(&origin)?.passed = columns(&tables).cloned().collect();
         self.unsaved.insert(origin.table.clone());
-        Ok(outputs)
+        self.chains.insert(origin.table.clone(), chain);
+        Ok(Some(Notice::Reshaped { origin, tables }))
     }
 }
 
-fn find<'m, T>(lineages: &'m mut BTreeMap<TableName, T>, origin: &Origin) -> Result<&'m mut T> {
-    lineages.get_mut(&origin.table).ok_or_else(|| {
-        fatal!(
-            "changes to {} came before its first load; start over with `tailrace drop` and `tailrace run`",
-            origin.table
-        )
-    })
+fn unknown(origin: &Origin) -> tailrace_core::Error {
+    fatal!("changes to {} came before its first load; start over with `tailrace drop` and `tailrace run`", origin.table)
 }

@@ -3,10 +3,14 @@
 mod chain;
 mod cycle;
 mod flow;
-mod leaks;
+mod guise;
+mod lineage;
+mod rehearsal;
 mod rewrite;
 mod stage;
 mod step;
 
-pub use chain::{Transform, plan};
+pub use chain::Transform;
+pub use lineage::Lag;
+pub use rehearsal::{Rehearsal, Run};
 pub use stage::{Ending, Progress, Stage};

@@ -3,13 +3,13 @@
 use std::time::{Duration, Instant};
 
 use tailrace_core::{
-    Boundary, BoundaryKind, Claim, Commit, Event, Inbox, Next, Patterns, Received, Request, Requests, Result, Signal,
+    BoundaryKind, Claim, Commit, Event, Inbox, Next, Notice, Op, Patterns, Received, Request, Requests, Result, Signal,
     Sink, Source, Spoiled, TableName, fatal, feed,
 };
 
-use crate::Transform;
 use crate::cycle::Cycle;
 use crate::flow::Flow;
+use crate::{Lag, Transform};
 
 /// What a source may read ahead while the sink commits.
 const READ_AHEAD_BYTES: usize = 32 << 20;
@@ -19,6 +19,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 /// Hears how copies advance.
 pub trait Progress {
     fn started(&self, table: &TableName, estimated_rows: u64);
+    /// An earlier run left the copy unfinished.
+    fn resumed(&self, table: &TableName);
     fn advanced(&self, table: &TableName, rows: u64);
     fn finished(&self, table: &TableName);
 }
@@ -44,8 +46,8 @@ pub struct Stage<'a> {
 
 impl Stage<'_> {
     /// Runs until the source ends, `stop` is raised, or an error comes that no retry can cure. Returns the tables
-    /// that are left waiting for a copy.
-    pub fn run(&self, stop: &Signal) -> Result<Vec<Spoiled>> {
+    /// that are not up to date.
+    pub fn run(&self, stop: &Signal) -> Result<Vec<Lag>> {
         let (mut pause, mut claim) = (FIRST_PAUSE, Claim::fresh());
         loop {
             let started = Instant::now();
@@ -65,14 +67,16 @@ impl Stage<'_> {
         }
     }
 
-    fn attempt(&self, claim: &mut Claim, stop: &Signal) -> Result<Vec<Spoiled>> {
+    fn attempt(&self, claim: &mut Claim, stop: &Signal) -> Result<Vec<Lag>> {
         let mut sink = (self.sink)()?;
         let state = sink.open(*claim)?;
         claim.is_renewal = true;
-        let flow = Flow::resume(self.transforms, self.selected, &state)?;
-        for spoiled in flow.stale() {
+        let (flow, stale) = Flow::resume(self.transforms, self.selected, &state)?;
+        for spoiled in stale {
             self.request(&spoiled)?;
+            sink.write(Event::Notice(Notice::Spoiled(spoiled)))?;
         }
+        self.progress.iter().for_each(|progress| flow.copying().for_each(|table| progress.resumed(table)));
         let mut source = (self.source)()?;
         let (feed, inbox) = feed(READ_AHEAD_BYTES, stop);
         std::thread::scope(|scope| {
@@ -80,14 +84,11 @@ impl Stage<'_> {
             let cycle = Cycle::new(sink.pace());
             let written = Pump { stage: self, flow, sink, cycle, inbox }.run();
             let read = reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-            let (stale, is_whole) = written?;
+            let (lags, is_whole) = written?;
             read?;
-            let unfinished = || {
-                fatal!(
-                    "capture has not finished its first load or a large transaction; run this stage again when it has"
-                )
-            };
-            is_whole.then_some(stale).ok_or_else(unfinished)
+            let unfinished =
+                || fatal!("capture has not finished a large transaction; run this stage again when it has");
+            is_whole.then_some(lags).ok_or_else(unfinished)
         })
     }
 
@@ -108,8 +109,8 @@ struct Pump<'a> {
 }
 
 impl Pump<'_> {
-    /// Returns the stale tables, and whether all that arrived is committed.
-    fn run(mut self) -> Result<(Vec<Spoiled>, bool)> {
+    /// Returns the tables that are not up to date, and whether all that arrived is committed.
+    fn run(mut self) -> Result<(Vec<Lag>, bool)> {
         loop {
             match self.inbox.receive(self.cycle.patience()) {
                 Received::Event(Event::Boundary(boundary)) => self.cycle.reach(boundary),
@@ -122,16 +123,18 @@ impl Pump<'_> {
             }
         }
         self.commit()?;
-        Ok((self.flow.stale(), self.cycle.is_empty()))
+        Ok((self.flow.lags(), self.cycle.is_empty()))
     }
 
     fn write(&mut self, event: Event) -> Result<()> {
         self.cycle.count(&event);
         if let Some(progress) = self.stage.progress {
             match &event {
-                Event::Copy { origin, estimated_rows, .. } => progress.started(&origin.table, *estimated_rows),
-                Event::Changes(changes) => progress.advanced(&changes.table.origin.table, changes.len() as u64),
-                Event::Copied(origin) => progress.finished(&origin.table),
+                Event::Notice(Notice::Copy(copy)) => progress.started(&copy.origin.table, copy.estimated_rows),
+                Event::Changes(changes) if changes.ops.first() == Some(&Op::Read) => {
+                    progress.advanced(&changes.table.origin.table, changes.len() as u64);
+                }
+                Event::Notice(Notice::Copied(origin)) => progress.finished(&origin.table),
                 _ => {}
             }
         }
@@ -140,7 +143,7 @@ impl Pump<'_> {
 
     fn pass(&mut self, event: Event) -> Result<()> {
         for event in self.flow.pass(event)? {
-            if let Event::Spoiled(spoiled) = &event {
+            if let Event::Notice(Notice::Spoiled(spoiled)) = &event {
                 self.stage.request(spoiled)?;
             }
             self.sink.write(event)?;
@@ -150,16 +153,16 @@ impl Pump<'_> {
 
     /// Does nothing unless the last event was a boundary at which the sink may commit.
     fn commit(&mut self) -> Result<()> {
-        let Some(Boundary { kind, mut state, position, .. }) = self.cycle.take_boundary() else { return Ok(()) };
-        let started = Instant::now();
+        let Some(mut boundary) = self.cycle.take_boundary() else { return Ok(()) };
+        let (started, kind) = (Instant::now(), boundary.kind);
         loop {
-            self.flow.save(kind, &mut state);
-            match self.sink.commit(kind, &state)? {
+            self.flow.save(&mut boundary);
+            match self.sink.commit(&boundary)? {
                 Commit::Done => break,
-                Commit::Refused(spoiled) => self.pass(Event::Spoiled(spoiled))?,
+                Commit::Refused(spoiled) => self.pass(Event::Notice(Notice::Spoiled(spoiled)))?,
             }
         }
-        self.inbox.acknowledge(position);
+        self.inbox.acknowledge(boundary.receipt);
         let changes = self.cycle.restart(kind);
         // A log commits many times a second; users watch the target's cycles.
         let quietly = changes == 0 || self.sink.pace().is_log || kind == BoundaryKind::Continuation;

@@ -5,31 +5,27 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tailrace_core::{
-    Changes, Column, Content, FanOut, Identity, Output, OutputColumn, OutputRows, OutputTable, Plan, Plugin, Result,
+    Changes, Column, Content, FanOut, Identity, Output, OutputColumn, OutputRows, OutputTable, Plan, Result, Spoiled,
     Table, TableName, Transformer, fatal,
 };
 
 use crate::chain::Outputs;
+use crate::guise::{Fitting, Guise, Known};
 use crate::rewrite::Rewrite;
 
 /// What a step keeps in the checkpoint.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Learnt {
-    discovered: Option<String>,
-    /// The columns that were read for the rows of this copy, once there are rows.
-    read: Option<Vec<Column>>,
-    pub withheld: Option<Withheld>,
+    pub discovered: Option<String>,
+    /// What was done with the rows of this copy, once there are rows.
+    work: Option<Work>,
     #[serde(skip)]
     pub changed: bool,
 }
 
-/// The columns of a table that a plugin neither reads nor keeps.
-#[derive(Serialize, Deserialize)]
-pub struct Withheld {
-    pub table: TableName,
-
-    pub columns: Vec<Column>,
-}
+/// The columns that a plan reads, and its tables with their computed columns. It keeps the others as they are.
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Work(Vec<Column>, Vec<(String, Vec<String>)>);
 
 impl Learnt {
     pub fn for_new_copy(&self) -> Self {
@@ -39,56 +35,55 @@ impl Learnt {
 
 pub struct Step {
     input: Arc<Table>,
+    guise: Guise,
+    pub known: Vec<Known>,
     plan: Plan,
     tables: Vec<Arc<Table>>,
     transformer: Box<dyn Transformer>,
+    /// `Learnt` has this plan's work.
+    is_on_record: bool,
 }
 
 impl Step {
-    pub fn prepare(plugin: &dyn Plugin, input: Arc<Table>, learnt: &mut Learnt) -> Result<Self> {
-        let (plan, transformer) = plugin.prepare(&input, learnt.discovered.as_deref())?;
-        let tables = output_tables(&input, &plan)?;
-        let kept = plan.tables.iter().flat_map(|table| &table.columns).map(|column| column.content);
-        let used: BTreeSet<_> = kept.filter_map(kept_column).chain(plan.reads.iter().copied()).collect();
-        let withheld = input.columns.iter().enumerate().filter(|(i, _)| !used.contains(i));
-        let columns = withheld.map(|(_, column)| column.clone()).collect();
-        learnt.withheld = Some(Withheld { table: input.name.clone(), columns });
-        learnt.changed = true;
-        Ok(Self { input, plan, tables, transformer })
+    pub fn new(input: Arc<Table>, Fitting { guise, plan, transformer, known }: Fitting) -> Result<Self> {
+        Ok(Self { input, tables: output_tables(&guise, &plan)?, guise, known, plan, transformer, is_on_record: false })
     }
 
     pub fn takes(&self, table: &Arc<Table>) -> bool {
         self.input == *table
     }
 
-    pub fn apply(&mut self, changes: &Changes, learnt: &mut Learnt) -> Result<Outputs> {
-        let rewrite = Rewrite::new(changes, &self.plan);
-        let output = self.call(changes, &rewrite)?;
-        let mut cause = None;
+    fn work(&self) -> Work {
+        let computed = |table: &OutputTable| {
+            let computed = table.columns.iter().filter(|column| kept_column(column.content).is_none());
+            (table.name.clone(), computed.map(|column| column.name.clone()).collect())
+        };
+        let reads = self.plan.reads.iter().map(|&column| self.guise.table.columns[column].clone());
+        Work(reads.collect(), self.plan.tables.iter().map(computed).collect())
+    }
+
+    pub fn apply(&mut self, changes: Changes, learnt: &mut Learnt) -> Result<Outputs> {
+        let (changes, has_rows) = (self.guise.put_on(changes), learnt.work.is_some());
+        let is_other_work = !self.is_on_record && learnt.work.as_ref().is_some_and(|work| *work != self.work());
+        let mut cause = is_other_work.then(|| "the columns that a transform reads or makes have changed".to_string());
+        let rewrite = Rewrite::new(&changes, &self.plan);
+        let output = self.call(&changes, &rewrite)?;
         if let Some((plan, discovered)) = output.revision {
-            cause = self.revise(plan)?.filter(|_| learnt.read.is_some());
-            (learnt.discovered, learnt.changed) = (Some(discovered), true);
+            cause = cause.or(self.revise(plan)?.filter(|_| has_rows));
+            (learnt.discovered, self.is_on_record) = (Some(discovered), false);
         }
-        let read = || self.plan.reads.iter().map(|&i| &self.input.columns[i]);
-        if !changes.is_empty() && !learnt.read.as_ref().is_some_and(|before| before.iter().eq(read())) {
-            if learnt.read.replace(read().cloned().collect()).is_some() {
-                cause = Some("the columns that a transform reads have changed".into());
-            }
-            learnt.changed = true;
+        if !self.is_on_record && !changes.is_empty() {
+            (learnt.work, learnt.changed, self.is_on_record) = (Some(self.work()), true, true);
         }
-        let mut batches = Vec::new();
+        let origin = &self.input.origin;
+        let mut outputs = Outputs { batches: Vec::new(), spoiled: cause.map(|cause| Spoiled::new(origin, cause)) };
         for ((planned, table), rows) in self.plan.tables.iter().zip(&self.tables).zip(output.tables) {
             let (batch, blind) = rewrite.output(planned, table.clone(), rows)?;
-            batches.push(batch);
-            cause = cause.or(blind.map(|row| {
-                format!(
-                    "a transform needs a large value that the source left out of an update to {}; REPLICA IDENTITY \
-                     FULL on the table avoids this",
-                    changes.describe(row)
-                )
-            }));
+            outputs.batches.push(batch);
+            outputs.spoiled =
+                outputs.spoiled.or(blind.map(|row| Spoiled::for_lack_of_cells(origin, &changes.describe(row))));
         }
-        Ok(Outputs { batches, spoiled: cause })
+        Ok(outputs)
     }
 
     fn call(&mut self, changes: &Changes, rewrite: &Rewrite) -> Result<Output> {
@@ -125,7 +120,7 @@ impl Step {
                  is not `one` may be added"
             ));
         }
-        let mut tables = output_tables(&self.input, &plan)?;
+        let mut tables = output_tables(&self.guise, &plan)?;
         let mut cause = None;
         for (old, new) in self.tables.iter().zip(&mut tables) {
             if let Some((old, new)) = old.columns.iter().zip(&new.columns).find(|(old, new)| !old.ty.widens_to(new.ty))
@@ -152,35 +147,44 @@ fn kept_column(content: Content) -> Option<usize> {
     }
 }
 
-fn output_tables(input: &Table, plan: &Plan) -> Result<Vec<Arc<Table>>> {
+fn output_tables(guise: &Guise, plan: &Plan) -> Result<Vec<Arc<Table>>> {
+    let input = &guise.table;
     let mentioned =
         plan.tables.iter().flat_map(|table| &table.columns).filter_map(|column| kept_column(column.content));
     if let Some(column) = mentioned.chain(plan.reads.iter().copied()).find(|&column| column >= input.columns.len()) {
         return Err(fatal!("its plan uses column {column}, and the table has only {}", input.columns.len()));
     }
-    plan.tables.iter().map(|planned| output_table(input, planned).map(Arc::new)).collect()
+    plan.tables.iter().map(|planned| output_table(guise, planned).map(Arc::new)).collect()
 }
 
-fn output_table(input: &Table, planned: &OutputTable) -> Result<Table> {
+fn output_table(guise: &Guise, planned: &OutputTable) -> Result<Table> {
+    let input = &guise.table;
     let name = TableName::new(&input.name.schema, &planned.name);
     let mut names = BTreeSet::new();
     let is_bad = |name: &str| name.is_empty() || name.contains('\0');
-    if is_bad(&planned.name) || planned.columns.iter().any(|column| is_bad(&column.name) || !names.insert(&column.name))
+    if is_bad(&planned.name)
+        || planned.columns.iter().any(|column| is_bad(&column.name) || !names.insert(guise.true_name(&column.name)))
     {
         return Err(fatal!("its plan for {name} has a name that is empty, repeated or holds a NUL"));
     }
     if planned.columns.is_empty() {
         return Err(fatal!("it leaves {name} with no columns; exclude the table at the source"));
     }
-    let columns = planned.columns.iter().map(|column| match column.content {
-        Content::Kept(i) => Column { name: column.name.clone(), ..input.columns[i].clone() },
-        Content::Computed(ty) => Column { name: column.name.clone(), ty, id: None },
+    let mut ids = BTreeSet::new();
+    let columns = planned.columns.iter().map(|column| {
+        let (ty, id) = match column.content {
+            // Of two copies of a column, the first is the one that the target follows by its number.
+            Content::Kept(i) => (input.columns[i].ty, input.columns[i].id.filter(|&id| ids.insert(id))),
+            Content::Computed(ty) => (ty, None),
+        };
+        Column { name: guise.true_name(&column.name).into(), ty, id }
     });
     Ok(Table {
         name,
         origin: input.origin.clone(),
         columns: columns.collect(),
         identity: output_identity(input, planned)?,
+        has_null_keys: input.has_null_keys,
         filtered: input.filtered || planned.fan_out == FanOut::AtMostOne,
         upcoming: [&input.upcoming[..], &planned.upcoming].concat(),
     })

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
-use tailrace_core::{BoundaryKind, Origin, Spoiled, Table, TableName};
+use tailrace_core::{BoundaryKind, Notice, Reach, Table, TableName};
 
 pub const FORMAT: u32 = 1;
 
@@ -32,17 +32,11 @@ pub enum Entry {
     /// A piece of the next rows' oversized messages.
     Part(Part),
     Rows(Rows),
-    Copy {
-        origin: Origin,
-        tables: Vec<Arc<Table>>,
-        estimated_rows: u64,
-    },
-    Copied(Origin),
-    Spoiled(Spoiled),
-    Dropped(TableName),
+    Notice(Notice),
     /// The last record of each Kafka transaction.
     Boundary {
         kind: BoundaryKind,
+        reach: Reach,
         written_at: i64,
     },
 }

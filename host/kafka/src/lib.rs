@@ -22,7 +22,7 @@ pub use admin::{Admin, Depth, Role};
 pub use cluster::Cluster;
 pub use registry::RegistryConfig;
 pub use requests::KafkaRequests;
-pub use sink::KafkaSink;
+pub use sink::{KafkaSink, stored_state};
 pub use source::KafkaSource;
 pub use topics::Log;
 

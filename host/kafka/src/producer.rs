@@ -94,7 +94,8 @@ impl Sender {
         let largest = LARGEST_MESSAGE.to_string();
         let mut needed = vec![
             ("message.max.bytes", &*largest),
-            ("enable.idempotence", "true"),
+            // Getting a producer id takes half a second, and a request that arrives twice does no harm.
+            ("enable.idempotence", if transactional_id.is_some() { "true" } else { "false" }),
             ("delivery.report.only.error", "false"),
         ];
         needed.extend(transactional_id.map(|id| ("transactional.id", id)));

@@ -14,11 +14,13 @@ use crate::{Cluster, Log};
 pub struct KafkaRequests {
     cluster: Arc<Cluster>,
     tail: Mutex<Option<Tail>>,
+    /// With the topic. Kept, since many tables may go stale at once.
+    sender: Mutex<Option<(String, Sender)>>,
 }
 
 impl KafkaRequests {
     pub fn new(cluster: Arc<Cluster>) -> Self {
-        Self { cluster, tail: Mutex::default() }
+        Self { cluster, tail: Mutex::default(), sender: Mutex::default() }
     }
 
     fn topic(&self) -> Result<String> {
@@ -29,7 +31,12 @@ impl KafkaRequests {
 
 impl Requests for KafkaRequests {
     fn ask(&self, request: &Request) -> Result<()> {
-        let (topic, sender) = (self.topic()?, Sender::new(self.cluster.clone(), None)?);
+        let mut slot = self.sender.lock().unwrap();
+        // After an error it is gone, and the next call makes another.
+        let (topic, sender) = match slot.take() {
+            Some(kept) => kept,
+            None => (self.topic()?, Sender::new(self.cluster.clone(), None)?),
+        };
         let key = request.key();
         sender.send(
             BaseRecord::with_opaque_to(&topic, 0)
@@ -37,7 +44,7 @@ impl Requests for KafkaRequests {
                 .key(key.as_bytes())
                 .payload(&crate::journal::json(request)),
         )?;
-        sender.flush().map(drop)
+        sender.flush().map(|_| *slot = Some((topic, sender)))
     }
 
     fn rewind(&self) {

@@ -9,7 +9,8 @@ use rdkafka::Message;
 use rdkafka::message::OwnedMessage;
 use serde::{Deserialize, Serialize};
 use tailrace_core::{
-    BoundaryKind, Changes, Claim, Commit, Event, Pace, Result, Sink, State, Table, TableName, calendar, fatal,
+    Boundary, Changes, Claim, Commit, Event, NewCopy, Notice, Pace, Result, Sink, State, Table, TableName, calendar,
+    fatal,
 };
 
 use crate::avro::{self, Encoder, Part};
@@ -138,9 +139,18 @@ fn to_state(messages: &[OwnedMessage]) -> State {
     messages.iter().filter_map(|message| Some((text(message.key()?), message.payload().map(text)))).collect()
 }
 
+/// What the writer of `log` has committed. Changes nothing.
+pub fn stored_state(cluster: &Cluster, stage: &str, log: &Log) -> Result<State> {
+    let topic = log.state().name;
+    match cluster.partitions(Some(&topic))?.contains_key(&topic) {
+        true => Ok(to_state(&Tail::read_stable(cluster, stage, &topic)?)),
+        false => Ok(State::default()),
+    }
+}
+
 /// The topics of tables that the writer of `log` has committed to.
 pub fn written_topics(cluster: &Cluster, stage: &str, log: &Log) -> Result<Vec<String>> {
-    to_state(&Tail::read_stable(cluster, stage, &log.state().name)?).tables(OWNER)
+    stored_state(cluster, stage, log)?.tables(OWNER)
 }
 
 impl Sink for KafkaSink {
@@ -150,7 +160,7 @@ impl Sink for KafkaSink {
         topics.extend(self.registry.is_none().then(|| log.schemas()));
         self.cluster.ensure(&topics)?;
         if claim.is_renewal {
-            let stable = to_state(&Tail::read_stable(&self.cluster, self.stage, &log.state().name)?);
+            let stable = stored_state(&self.cluster, self.stage, log)?;
             stable.get(OWNER)?.map_or(Ok(()), |stored: Stored| claim.check_against(stored.writer))?;
         }
         self.sender.take_over()?;
@@ -177,25 +187,22 @@ impl Sink for KafkaSink {
 
     fn write(&mut self, event: Event) -> Result<()> {
         self.begin()?;
-        let entry = match event {
-            Event::Changes(changes) => return self.produce(&changes),
-            Event::Copy { origin, tables, estimated_rows } => {
-                self.entries.push(Entry::Copy { origin, tables: tables.clone(), estimated_rows });
-                return tables.iter().try_for_each(|table| self.declare(table).map(drop));
+        match event {
+            Event::Changes(changes) => self.produce(&changes),
+            Event::Notice(notice) => {
+                let tables =
+                    if let Notice::Copy(NewCopy { tables, .. }) = &notice { tables.clone() } else { Vec::new() };
+                self.entries.push(Entry::Notice(notice));
+                tables.iter().try_for_each(|table| self.declare(table).map(drop))
             }
-            Event::Copied(origin) => Entry::Copied(origin),
-            Event::Spoiled(spoiled) => Entry::Spoiled(spoiled),
-            Event::Dropped(table) => Entry::Dropped(table),
-            Event::Boundary(_) => return Ok(()),
-        };
-        self.entries.push(entry);
-        Ok(())
+            Event::Boundary(_) => Ok(()),
+        }
     }
 
-    fn commit(&mut self, kind: BoundaryKind, state: &State) -> Result<Commit> {
+    fn commit(&mut self, Boundary { kind, state, reach, .. }: &Boundary) -> Result<Commit> {
         self.begin()?;
         let (topic, mut landed) = (self.log.journal().name, self.sender.flush()?.into_iter());
-        self.entries.push(Entry::Boundary { kind, written_at: calendar::now() });
+        self.entries.push(Entry::Boundary { kind: *kind, reach: *reach, written_at: calendar::now() });
         for mut entry in std::mem::take(&mut self.entries) {
             if let Entry::Rows(rows) = &mut entry {
                 rows.spans = landed.next().ok_or_else(|| fatal!("Kafka did not say where some messages landed"))?;

@@ -10,8 +10,8 @@ use rdkafka::Message;
 use rdkafka::message::OwnedMessage;
 use serde::{Deserialize, Serialize};
 use tailrace_core::{
-    Boundary, BoundaryKind, Event, Feed, Origin, Request, Requests, Result, Signal, Source, Spoiled, State, TableName,
-    calendar, fatal,
+    Boundary, BoundaryKind, Event, Feed, Notice, Origin, Reach, Request, Requests, Result, Signal, Source, Spoiled,
+    State, TableName, calendar, fatal,
 };
 
 use crate::fetch::Fetcher;
@@ -123,7 +123,7 @@ impl Reader<'_> {
             let Record { journal, number, recipe, entry, .. } = parse(&message)?;
             // An old copy may have rows that today's transforms would not have let through. A new one is taken even so:
             // the writer may still have its old file, and asking again would never end.
-            let is_old_copy = matches!(entry, Entry::Copy { .. }) && message.offset() < self.backlog_end;
+            let is_old_copy = matches!(entry, Entry::Notice(Notice::Copy(_))) && message.offset() < self.backlog_end;
             if is_old_copy && recipe != self.source.log.recipe {
                 return Ok(Some("the changes in Kafka began under other transforms".into()));
             }
@@ -168,9 +168,21 @@ impl Reader<'_> {
     fn take(&mut self, entry: Entry, fetcher: &mut Fetcher) -> Result<Option<String>> {
         let is_followed = |origin: &Origin| self.followed.get(&origin.table).is_some_and(|copy| copy.origin == *origin);
         match entry {
-            Entry::Copy { origin, tables, estimated_rows } => {
-                self.store(Followed { origin: origin.clone(), declarations: Vec::new() });
-                self.feed.send(Event::Copy { origin, tables, estimated_rows })?;
+            Entry::Notice(notice) => {
+                match &notice {
+                    Notice::Copy(copy) => {
+                        self.store(Followed { origin: copy.origin.clone(), declarations: Vec::new() })
+                    }
+                    Notice::Copied(origin)
+                    | Notice::Reshaped { origin, .. }
+                    | Notice::Spoiled(Spoiled { origin, .. })
+                        if !is_followed(origin) =>
+                    {
+                        return Ok(None);
+                    }
+                    _ => {}
+                }
+                self.feed.notify(notice)?;
             }
             Entry::Table(declaration) if is_followed(&declaration.table.origin) => {
                 if let Some(mut copy) = self.followed.remove(&declaration.table.origin.table) {
@@ -190,11 +202,10 @@ impl Reader<'_> {
                     None => return Ok(Some(lost(&rows.topic))),
                 }
             }
-            Entry::Copied(origin) if is_followed(&origin) => self.feed.send(Event::Copied(origin))?,
-            Entry::Spoiled(spoiled) if is_followed(&spoiled.origin) => self.feed.send(Event::Spoiled(spoiled))?,
-            Entry::Table(_) | Entry::Copied(_) | Entry::Spoiled(_) => {}
-            Entry::Dropped(table) => self.feed.send(Event::Dropped(table))?,
-            Entry::Boundary { kind, written_at } => self.boundary(kind, calendar::now() - written_at < FRESH_MICROS)?,
+            Entry::Table(_) => {}
+            Entry::Boundary { kind, reach, written_at } => {
+                self.boundary(kind, reach, calendar::now() - written_at < FRESH_MICROS)?;
+            }
         }
         Ok(None)
     }
@@ -204,12 +215,13 @@ impl Reader<'_> {
         self.followed.insert(copy.origin.table.clone(), copy);
     }
 
-    fn boundary(&mut self, kind: BoundaryKind, caught_up: bool) -> Result<()> {
+    fn boundary(&mut self, kind: BoundaryKind, reach: Reach, caught_up: bool) -> Result<()> {
         self.unsaved.set(OWNER, &(&self.topic, &self.position));
         self.feed.send(Event::Boundary(Boundary {
             kind,
             state: std::mem::take(&mut self.unsaved),
-            position: 0,
+            reach,
+            receipt: 0,
             caught_up,
         }))
     }
@@ -217,7 +229,7 @@ impl Reader<'_> {
     fn spoil_all(&mut self, cause: &str) -> Result<()> {
         for (table, Followed { origin, .. }) in std::mem::take(&mut self.followed) {
             self.unsaved.remove(State::table_key(OWNER, &table));
-            self.feed.send(Event::Spoiled(Spoiled { origin, cause: cause.into() }))?;
+            self.feed.notify(Notice::Spoiled(Spoiled::new(&origin, cause)))?;
         }
         Ok(())
     }
@@ -229,7 +241,7 @@ impl Reader<'_> {
         self.parts.clear();
         self.source.requests.ask(&Request::refresh(vec!["*".into()], cause))?;
         self.spoil_all(cause)?;
-        self.boundary(BoundaryKind::Checkpoint, true)
+        self.boundary(BoundaryKind::Checkpoint, Reach::default(), true)
     }
 }
 

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use serde::Deserialize;
-use tailrace_core::{Finding, Result, Signal, Table, TableName, fatal, nearest};
+use tailrace_core::{Finding, Result, Signal, State, Table, TableName, fatal, nearest};
 
 use crate::catalog::Catalog;
+use crate::roster::Roster;
 use crate::session::Session;
 use crate::shape::Shape;
 use crate::slot::Slot;
-use crate::{Config, obstacles};
+use crate::{Config, obstacles, server};
 
 #[derive(Default)]
 pub struct Report {
@@ -31,6 +32,7 @@ struct Settings {
     role: String,
     wal_level: String,
     is_standby: bool,
+    gives_feedback: bool,
     may_replicate: bool,
     is_rds: bool,
     may_create: bool,
@@ -41,6 +43,7 @@ struct Settings {
 const SETTINGS: &str = "
     SELECT current_setting('server_version_num')::int AS version, current_database() AS database, rolname AS role,
         current_setting('wal_level') AS wal_level, pg_is_in_recovery() AS is_standby,
+        current_setting('hot_standby_feedback')::bool AS gives_feedback,
         rolsuper OR rolreplication OR coalesce(pg_has_role(rds, 'USAGE'), false) AS may_replicate,
         rds IS NOT NULL AS is_rds, has_database_privilege(current_database(), 'CREATE') AS may_create,
         current_setting('max_replication_slots')::int - (SELECT count(*) FROM pg_replication_slots) AS free_slots,
@@ -62,15 +65,16 @@ impl<'a> Admin<'a> {
         Ok(self.session.run("SELECT current_database()")?.text(0, 0).into())
     }
 
-    /// Changes nothing.
-    pub fn check(&mut self) -> Result<Report> {
+    /// `state` is capture's. Changes nothing.
+    pub fn check(&mut self, state: &State) -> Result<Report> {
         let settings: Settings = self.session.select(SETTINGS)?.remove(0);
         if settings.version < 140_000 {
             return Err(fatal!("the source is Postgres {}; Tailrace needs 14 or later", settings.version / 10_000));
         }
-        let catalog = Catalog::read(&mut self.session, self.config)?;
+        let roster = Roster::load(state)?;
+        let catalog = Catalog::read(&mut self.session, self.config, |oid, name| roster.takes(self.config, oid, name))?;
         let mut findings = self.check_server(&settings, &catalog)?;
-        findings.extend(self.check_names(&catalog));
+        findings.extend(self.check_names(&catalog, &roster));
         findings.extend(
             obstacles::of_publication(&catalog.publication, &catalog.families).into_iter().map(Finding::problem),
         );
@@ -110,7 +114,26 @@ impl<'a> Admin<'a> {
                 settings.wal_level != "logical",
                 format!("wal_level is {}; {logical} and restart Postgres", settings.wal_level),
             ),
-            (settings.is_standby, "the source is a standby; give the primary's url".into()),
+            (
+                settings.is_standby && settings.version < 160_000,
+                "the source is a standby, which can be read from Postgres 16 on; give the primary's url".into(),
+            ),
+            (
+                settings.is_standby && !settings.gives_feedback,
+                "without hot_standby_feedback the primary removes what the standby's slot needs; run on the standby: \
+                 ALTER SYSTEM SET hot_standby_feedback = on; SELECT pg_reload_conf();"
+                    .into(),
+            ),
+            (
+                catalog.publication.version.is_none() && !catalog.publication.ours,
+                "a standby cannot create the publication; give the source a `primary_url`, or name an administrator's \
+                 `publication`"
+                    .into(),
+            ),
+            (
+                self.has_wrong_primary()?,
+                "the source's `primary_url` is not the primary of its `url`; correct it".into(),
+            ),
             (!settings.may_replicate, format!("the role may not replicate; run: {grant}")),
             (
                 catalog.publication.version.is_none() && !settings.may_create,
@@ -150,8 +173,17 @@ impl<'a> Admin<'a> {
         Ok(findings)
     }
 
-    fn check_names(&self, catalog: &Catalog) -> Vec<Finding> {
-        let known: Vec<_> = catalog.candidates.iter().map(TableName::to_string).collect();
+    fn has_wrong_primary(&mut self) -> Result<bool> {
+        let Some(mut primary) = server::primary(&mut self.session, self.config)? else { return Ok(false) };
+        let identity = "SELECT system_identifier || current_database() FROM pg_control_system()";
+        let is_related = primary.run(identity)?.text(0, 0) == self.session.run(identity)?.text(0, 0);
+        Ok(!is_related || server::is_standby(&mut primary)?)
+    }
+
+    /// A table that has been dropped or renamed since the pipeline began is no mistake in its file.
+    fn check_names(&self, catalog: &Catalog, roster: &Roster) -> Vec<Finding> {
+        let former: Vec<_> = roster.known_names().map(TableName::to_string).collect();
+        let known: Vec<_> = catalog.candidates.values().map(TableName::to_string).chain(former.clone()).collect();
         let mut problems = Vec::new();
         for pattern in self.config.tables.unmatched(&known) {
             problems.push(format!("no table matches {pattern} in the source's `tables`{}", nearest(pattern, &known)));
@@ -160,12 +192,13 @@ impl<'a> Admin<'a> {
         for name in self.config.exclude.unmatched(&known).filter(|pattern| !pattern.contains(['*', '?'])) {
             problems.push(format!("no table matches {name} in the source's `exclude`{}", nearest(name, &known)));
         }
-        if problems.is_empty() && catalog.families.is_empty() {
+        if problems.is_empty() && catalog.families.is_empty() && former.is_empty() {
             problems.push("the source's `tables` and `exclude` leave no table to capture".into());
         }
         for (table, columns) in &self.config.as_text {
             let Some(family) = catalog.families.iter().find(|family| family.root.name.to_string() == *table) else {
-                problems.push(format!("[tables.{table:?}] is not a captured table{}", nearest(table, &known)));
+                let problem = format!("[tables.{table:?}] is not a captured table{}", nearest(table, &known));
+                problems.extend((!former.contains(table)).then_some(problem));
                 continue;
             };
             let known: Vec<_> = family.root.columns.iter().map(|column| &column.name).collect();
@@ -179,8 +212,9 @@ impl<'a> Admin<'a> {
         problems.into_iter().map(Finding::problem).collect()
     }
 
+    /// Runs it on the primary.
     pub fn run(&mut self, sql: &str) -> Result<()> {
-        self.session.run(sql).map(drop)
+        server::primary(&mut self.session, self.config)?.as_mut().unwrap_or(&mut self.session).run(sql).map(drop)
     }
 
     pub fn is_capturing(&mut self) -> Result<bool> {

@@ -27,7 +27,10 @@ pub struct Relation {
     pub columns: Vec<Attribute>,
     /// Changes with any `ALTER` of a column.
     pub columns_version: String,
-    /// The replica identity's index, or else a primary key that is not deferrable.
+    /// The highest number that a column has had.
+    pub last_number: u32,
+    /// The replica identity's index, or else a primary key that is not deferrable, or else, under a full identity, an
+    /// index that is as good.
     pub key: Vec<String>,
     pub key_oid: Option<u32>,
     /// The entries of the publication that name it.
@@ -43,6 +46,9 @@ pub struct Attribute {
     pub dimensions: i32,
     /// Empty, `s` for stored or `v` for virtual.
     pub generated: String,
+    pub nullable: bool,
+    /// Rows from before the column was added have its default.
+    pub is_backfilled: bool,
 }
 
 #[derive(Deserialize)]
@@ -88,15 +94,16 @@ pub struct Family {
 }
 
 pub struct Catalog {
-    /// Every table that could be selected.
-    pub candidates: Vec<TableName>,
+    /// Every table that could be selected, by OID.
+    pub candidates: BTreeMap<u32, TableName>,
     pub families: Vec<Family>,
     pub types: Types,
     pub publication: Publication,
 }
 
 impl Catalog {
-    pub fn read(session: &mut Session, config: &Config) -> Result<Self> {
+    /// `is_wanted` gets each table's OID and name.
+    pub fn read(session: &mut Session, config: &Config, is_wanted: impl Fn(u32, &TableName) -> bool) -> Result<Self> {
         #[derive(Deserialize)]
         struct Candidate {
             oid: u32,
@@ -110,7 +117,7 @@ impl Catalog {
                 AND nspname NOT IN ('pg_catalog', 'information_schema', '_tailrace')
              ORDER BY nspname, relname",
         )?;
-        let roots = candidates.iter().filter(|table| config.selects(&table.name)).map(|table| table.oid);
+        let roots = candidates.iter().filter(|table| is_wanted(table.oid, &table.name)).map(|table| table.oid);
         let sql = include_str!("relations.sql").replace("$roots::", &oids(roots));
         let relations: Vec<Relation> =
             session.select(&sql.replace("= $publication", &format!("= {}", literal(&config.publication))))?;
@@ -126,7 +133,7 @@ impl Catalog {
             families.entry(leaf.root).and_modify(|family| family.leaves.push(leaf));
         }
         Ok(Self {
-            candidates: candidates.into_iter().map(|table| table.name).collect(),
+            candidates: candidates.into_iter().map(|table| (table.oid, table.name)).collect(),
             families: families.into_values().collect(),
             types: Types(types.into_iter().map(|info| (info.oid, info)).collect()),
             publication: Publication::read(session, config)?,
@@ -134,6 +141,6 @@ impl Catalog {
     }
 }
 
-fn oids(oids: impl IntoIterator<Item = u32>) -> String {
+pub fn oids(oids: impl IntoIterator<Item = u32>) -> String {
     format!("'{{{}}}'::", oids.into_iter().map(|oid| oid.to_string()).collect::<Vec<_>>().join(","))
 }

@@ -1,21 +1,30 @@
-//! Captures changes from Postgres 14 and later: a first load under a slot's snapshot, then `pgoutput`.
+//! Captures changes from Postgres 14 and later: copies under slots' snapshots, joined to `pgoutput`.
 
 use openssl_sys as _; // Linked for libpq.
 
 mod admin;
+mod audit;
 mod capture;
 mod catalog;
 mod codec;
-mod copy;
+mod copier;
+mod evolution;
 mod follow;
+mod intake;
 mod libpq;
 mod numeric;
 mod obstacles;
 mod pgoutput;
 mod publication;
+mod read;
+mod roster;
+mod rounds;
+mod router;
 mod rows;
+mod server;
 mod session;
 mod shape;
+mod slices;
 mod slot;
 mod stream;
 mod tracker;
@@ -24,9 +33,10 @@ mod watch;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tailrace_core::{Feed, Patterns, Requests, Result, Source, State, TableName};
+use tailrace_core::{Feed, Patterns, Requests, Result, Source, State};
 
 pub use admin::{Admin, Report};
+pub use audit::PostgresAudit;
 pub use session::has_password;
 
 #[derive(Clone)]
@@ -34,8 +44,14 @@ pub struct Config {
     pub pipeline: String,
     /// Anything that libpq takes. It may hold a password.
     pub url: String,
+    /// Where to write, while `url` is a standby.
+    pub primary_url: Option<String>,
     pub tables: Patterns,
     pub exclude: Patterns,
+    pub ignores_new_tables: bool,
+    pub skips_first_load: bool,
+    pub copy_connections: usize,
+    pub slice_bytes: u64,
     pub publication: String,
     pub slot: String,
     /// For each `schema.table`, the columns to carry as Postgres's own text.
@@ -44,25 +60,26 @@ pub struct Config {
 
 impl Config {
     pub fn new(pipeline: &str, url: &str, tables: Patterns) -> Self {
-        let (ours, (exclude, as_text)) = (format!("tailrace_{pipeline}"), Default::default());
+        let ours = format!("tailrace_{pipeline}");
         Self {
             pipeline: pipeline.into(),
             url: url.into(),
+            primary_url: None,
             tables,
-            exclude,
+            exclude: Patterns::default(),
+            ignores_new_tables: false,
+            skips_first_load: false,
+            copy_connections: std::thread::available_parallelism().map_or(2, usize::from).clamp(2, 4),
+            slice_bytes: 8 << 20,
             publication: ours.clone(),
             slot: ours,
-            as_text,
+            as_text: BTreeMap::new(),
         }
     }
 
     /// The keys of an advisory lock that capture shares while it runs. The slot is not in use all that time.
     fn presence_lock(&self) -> String {
         format!("hashtext('tailrace'), hashtext({})", session::literal(&self.slot))
-    }
-
-    fn selects(&self, table: &TableName) -> bool {
-        self.tables.matches(table) && !self.exclude.matches(table)
     }
 }
 

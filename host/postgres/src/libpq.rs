@@ -59,6 +59,11 @@ pub fn parse(url: &str) -> Option<Vec<(String, String)>> {
     }
 }
 
+pub enum Format {
+    Text,
+    Binary,
+}
+
 pub struct Connection {
     raw: NonNull<PGconn>,
     stop: Signal,
@@ -97,17 +102,25 @@ impl Connection {
         self.results()
     }
 
-    /// Runs a statement whose parameters are all binary values of one type.
-    pub fn query_binary(&mut self, sql: &str, type_oid: u32, values: &[&[u8]]) -> Result<Rows> {
+    /// Runs a statement whose parameters are binary values, of each of `types` in turn, over and over.
+    pub fn query_binary(&mut self, sql: &str, types: &[u32], values: &[&[u8]], answer: Format) -> Result<Rows> {
         let (sql, count) = (c_string(sql)?, values.len());
         let pointers: Vec<_> = values.iter().map(|value| value.as_ptr().cast()).collect();
         let lengths: Vec<_> = values.iter().map(|value| value.len() as c_int).collect();
-        let (types, formats) = (vec![type_oid; count], vec![1; count]);
-        let (types, pointers, lengths, formats) =
-            (types.as_ptr(), pointers.as_ptr(), lengths.as_ptr(), formats.as_ptr());
+        let types: Vec<_> = (0..count).map(|i| types[i % types.len()]).collect();
+        let formats = vec![Format::Binary as c_int; count];
         // SAFETY: each array has `count` elements, and all outlive the call.
         let sent = unsafe {
-            PQsendQueryParams(self.raw.as_ptr(), sql.as_ptr(), count as c_int, types, pointers, lengths, formats, 0)
+            PQsendQueryParams(
+                self.raw.as_ptr(),
+                sql.as_ptr(),
+                count as c_int,
+                types.as_ptr(),
+                pointers.as_ptr(),
+                lengths.as_ptr(),
+                formats.as_ptr(),
+                answer as c_int,
+            )
         };
         self.expect(sent == 1)?;
         self.results()
@@ -144,6 +157,10 @@ impl Connection {
     fn receive(&mut self) -> Result<()> {
         // SAFETY: the connection is valid.
         self.expect(unsafe { PQconsumeInput(self.raw.as_ptr()) } == 1)
+    }
+
+    pub fn stop(&self) -> &Signal {
+        &self.stop
     }
 
     pub fn server_version(&self) -> c_int {
@@ -220,13 +237,21 @@ impl Rows {
         unsafe { PQntuples(self.0) as usize }
     }
 
+    /// `None` for NULL, and beyond the result.
+    pub fn bytes(&self, row: usize, column: usize) -> Option<&[u8]> {
+        let (row, column) = (row as c_int, column as c_int);
+        // SAFETY: libpq checks the indexes, and a value that is not NULL has that length and lives with the result.
+        unsafe {
+            (PQgetisnull(self.0, row, column) == 0).then(|| {
+                let len = PQgetlength(self.0, row, column) as usize;
+                std::slice::from_raw_parts(PQgetvalue(self.0, row, column).cast(), len)
+            })
+        }
+    }
+
     /// Empty for NULL, and beyond the result.
     pub fn text(&self, row: usize, column: usize) -> &str {
-        // SAFETY: libpq checks the indexes, and returns NULL or a C string that lives as long as the result.
-        unsafe {
-            let text = PQgetvalue(self.0, row as c_int, column as c_int);
-            if text.is_null() { "" } else { CStr::from_ptr(text).to_str().unwrap_or_default() }
-        }
+        self.bytes(row, column).and_then(|bytes| str::from_utf8(bytes).ok()).unwrap_or_default()
     }
 }
 

@@ -71,7 +71,7 @@ pub enum Message<'a> {
     Commit {
         end: u64,
     },
-    Relation(Layout<'a>),
+    Relation(Layout),
     /// The tuples are read only if their table is wanted.
     Row {
         relation: u32,
@@ -82,14 +82,14 @@ pub enum Message<'a> {
     Aside,
 }
 
-pub struct Layout<'a> {
+pub struct Layout {
     pub relation: u32,
     pub full_identity: bool,
-    pub columns: Vec<LayoutColumn<'a>>,
+    pub columns: Vec<LayoutColumn>,
 }
 
-pub struct LayoutColumn<'a> {
-    pub name: &'a str,
+pub struct LayoutColumn {
+    pub name: String,
     pub type_oid: u32,
     pub in_identity: bool,
 }
@@ -105,7 +105,7 @@ pub fn parse(bytes: &[u8]) -> Option<Message<'_>> {
             let (identity, count) = (cursor.u8()?, cursor.u16()?);
             let column = |_| {
                 let (flags, name, type_oid, _modifier) = (cursor.u8()?, cursor.name()?, cursor.u32()?, cursor.u32()?);
-                Some(LayoutColumn { name, type_oid, in_identity: flags & 1 == 1 })
+                Some(LayoutColumn { name: name.into(), type_oid, in_identity: flags & 1 == 1 })
             };
             let columns = (0..count).map(column).collect::<Option<_>>()?;
             Message::Relation(Layout { relation, full_identity: identity == b'f', columns })
@@ -124,6 +124,12 @@ pub struct Tuples<'a> {
     cursor: Cursor<'a>,
 }
 
+/// Where each of a tuple's datums goes among a table's `width` columns, if anywhere. The other columns are NULL.
+pub struct Places {
+    pub places: Vec<Option<usize>>,
+    pub width: usize,
+}
+
 pub enum Images<'a> {
     Insert(Vec<Datum<'a>>),
     Update(Option<OldImage<'a>>, Vec<Datum<'a>>),
@@ -137,8 +143,7 @@ pub struct OldImage<'a> {
 }
 
 impl<'a> Tuples<'a> {
-    /// Puts the datum that comes `i`th at `places[i]`.
-    pub fn read(mut self, places: &[usize]) -> Option<Images<'a>> {
+    pub fn read(mut self, places: &Places) -> Option<Images<'a>> {
         let mut tag = self.cursor.u8()?;
         let mut old = None;
         if tag != b'N' {
@@ -158,16 +163,19 @@ impl<'a> Tuples<'a> {
     }
 
     #[inline]
-    fn tuple(&mut self, places: &[usize], null: Datum<'a>) -> Option<Vec<Datum<'a>>> {
+    fn tuple(&mut self, Places { places, width }: &Places, null: Datum<'a>) -> Option<Vec<Datum<'a>>> {
         self.cursor.u16().filter(|&count| usize::from(count) == places.len())?;
-        let mut datums = vec![Datum::Absent; places.len()];
-        for &place in places {
-            datums[place] = match self.cursor.u8()? {
+        let mut datums = vec![null; *width];
+        for place in places {
+            let datum = match self.cursor.u8()? {
                 b'b' | b't' => Datum::Value(self.cursor.nullable()??),
                 b'n' => null,
                 b'u' => Datum::Absent,
                 _ => return None,
             };
+            if let Some(place) = *place {
+                datums[place] = datum;
+            }
         }
         Some(datums)
     }

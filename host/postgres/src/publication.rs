@@ -8,9 +8,12 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use tailrace_core::{Result, TableName};
 
-use crate::Config;
 use crate::catalog::{Attribute, Relation};
 use crate::session::{Session, literal};
+use crate::{Config, server};
+
+/// A table is locked, or was dropped, renamed, added or removed meanwhile. The next survey tries again.
+const OVERTAKEN: [&str; 5] = ["55P03", "42P01", "3F000", "42710", "42704"];
 
 #[derive(Deserialize)]
 pub struct Publication {
@@ -19,8 +22,9 @@ pub struct Publication {
     pub role: String,
     /// `None` if there is no such publication yet. It changes with any `ALTER … SET`.
     pub version: Option<String>,
-    /// This pipeline made it or will. Any other is an administrator's, and is never altered.
+    /// This pipeline made it or will, and can write to it. Any other is an administrator's, and is never altered.
     pub ours: bool,
+    on_standby: bool,
     pub all_operations: bool,
     pub via_root: bool,
     /// From Postgres 18, stored generated columns can be published, and a full replica identity demands it.
@@ -49,7 +53,9 @@ impl Publication {
         // The user's text goes in last, so that nothing in it is taken for a placeholder.
         let sql = include_str!("publication.sql").replace("$schemas", schemas).replace("$mark", &mark(config));
         let sql = sql.replace("$name", &literal(&config.publication));
-        Ok(session.select(&sql)?.remove(0))
+        let mut publication: Self = session.select(&sql)?.remove(0);
+        publication.ours &= config.primary_url.is_some() || !publication.on_standby;
+        Ok(publication)
     }
 
     pub fn alter(&self) -> String {
@@ -84,14 +90,15 @@ impl Publication {
         if !self.ours || statements.is_empty() {
             return Ok(false);
         }
+        let mut primary = server::primary(session, config)?;
         // One by one and briefly, so that the application never waits for us while we wait for it.
         for statement in statements {
-            match session.0.query(&format!("SET LOCAL lock_timeout = '2s'; {statement}")) {
-                // Locked, or dropped or renamed meanwhile: the next survey tries again.
-                Err(failure) if failure.is("55P03") || failure.is("42P01") => {}
+            match primary.as_mut().unwrap_or(session).0.query(&format!("SET LOCAL lock_timeout = '2s'; {statement}")) {
+                Err(failure) if OVERTAKEN.iter().any(|code| failure.is(code)) => {}
                 result => _ = result?,
             }
         }
+        primary.map(|mut primary| server::await_replay(session, &mut primary)).transpose()?;
         Ok(true)
     }
 }

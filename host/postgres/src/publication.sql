@@ -27,6 +27,7 @@ SELECT
     $name AS name,
     current_database() AS database,
     current_user AS role,
+    pg_is_in_recovery() AS on_standby,
     p.oid || ' ' || p.xmin || ' ' || ARRAY(SELECT oid FROM schemas ORDER BY 1)::text AS version,
     p.oid IS NULL OR obj_description(p.oid, 'pg_publication') IS NOT DISTINCT FROM $mark AS ours,
     coalesce(settings @> '{"pubinsert": true, "pubupdate": true, "pubdelete": true, "pubtruncate": true}', true)

@@ -15,27 +15,20 @@ SELECT
     ARRAY(
         SELECT json_build_object(
             'number', attnum, 'name', attname, 'type_oid', atttypid::int8, 'modifier', atttypmod,
-            'dimensions', attndims, 'generated', attgenerated)
+            'dimensions', attndims, 'generated', attgenerated, 'nullable', NOT attnotnull,
+            'is_backfilled', atthasmissing)
         FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum
     ) AS columns,
     (
         SELECT coalesce(md5(string_agg(xmin::text, ',' ORDER BY attnum)), '')
         FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0
     ) AS columns_version,
+    c.relnatts AS last_number,
     ARRAY(
-        SELECT a.attname
-        FROM pg_index i, unnest(i.indkey) WITH ORDINALITY AS k (attnum, place), pg_attribute a
-        WHERE i.indrelid = c.oid AND i.indimmediate AND i.indisvalid AND k.place <= i.indnkeyatts
-            AND CASE c.relreplident WHEN 'i' THEN i.indisreplident ELSE i.indisprimary END
-            AND a.attrelid = c.oid AND a.attnum = k.attnum
-        ORDER BY k.place
+        SELECT attname FROM unnest(key.numbers) WITH ORDINALITY AS k (attnum, place) JOIN pg_attribute USING (attnum)
+        WHERE attrelid = c.oid ORDER BY place
     ) AS key,
-    (
-        -- A constraint keeps its number through REINDEX CONCURRENTLY, and an index does not.
-        SELECT coalesce(min(k.oid), min(indexrelid))::int8 FROM pg_index
-        LEFT JOIN pg_constraint k ON conindid = indexrelid AND conrelid = indrelid AND contype IN ('p', 'u')
-        WHERE indrelid = c.oid AND CASE c.relreplident WHEN 'i' THEN indisreplident ELSE indisprimary END
-    ) AS key_oid,
+    key.oid::int8 AS key_oid,
     ARRAY(
         SELECT r.oid::int8 FROM pg_publication p JOIN pg_publication_rel r ON r.prpubid = p.oid
         WHERE p.pubname = $publication AND r.prrelid IN (c.oid, roots.oid) ORDER BY 1
@@ -52,4 +45,23 @@ CROSS JOIN LATERAL (
 ) AS tree
 JOIN pg_class c ON c.oid = tree.oid AND (c.oid = roots.oid OR c.relkind <> 'p')
 JOIN pg_namespace n ON n.oid = c.relnamespace
+LEFT JOIN LATERAL (
+    -- A constraint keeps its number through REINDEX CONCURRENTLY, and an index does not.
+    SELECT coalesce(k.oid, indexrelid) AS oid, numbers
+    FROM pg_index i
+    CROSS JOIN LATERAL (SELECT (indkey::int2[])[0:indnkeyatts - 1] AS numbers) AS columns
+    LEFT JOIN pg_constraint k ON conindid = indexrelid AND conrelid = indrelid AND contype IN ('p', 'u')
+    WHERE indrelid = c.oid AND indimmediate AND indisvalid AND CASE
+        WHEN c.relreplident = 'i' THEN indisreplident
+        WHEN indisprimary THEN true
+        -- Only for a table by itself, whose old images are whole.
+        ELSE c.relreplident = 'f' AND c.relkind = 'r' AND NOT c.relispartition
+            AND indisunique AND indpred IS NULL AND indexprs IS NULL AND NOT EXISTS (
+                SELECT FROM pg_attribute WHERE attrelid = c.oid AND attnum = ANY (numbers) AND (
+                    attgenerated <> '' OR NOT attnotnull AND NOT to_jsonb(i) @> '{"indnullsnotdistinct": true}'
+                )
+            )
+    END
+    ORDER BY indisprimary DESC, 1 LIMIT 1
+) AS key ON true
 ORDER BY c.oid

@@ -7,6 +7,7 @@ use arrow_array::{ArrayRef, StringArray};
 use tailrace_core::{Changes, ChangesBuilder, Error, Op, Parts, Result, Scalar, Stamp, Table, Type, fatal};
 
 use crate::codec::{Codec, Unfit};
+use crate::libpq::Format;
 use crate::pgoutput::Datum;
 use crate::session::Session;
 use crate::shape::Shape;
@@ -21,17 +22,33 @@ pub fn weight(message: &[u8], columns: usize) -> usize {
 
 pub struct Rows {
     table: Arc<Table>,
-    codecs: Vec<Codec>,
+    codecs: Arc<[Codec]>,
     /// Holds foreign values as bytes.
     builder: ChangesBuilder,
 }
 
+/// A batch whose foreign values are still bytes.
+pub struct Raw {
+    table: Arc<Table>,
+    codecs: Arc<[Codec]>,
+    changes: Changes,
+}
+
 impl Rows {
-    pub fn new(shape: &Shape, copy: u64, codec: impl Fn(Codec) -> Codec) -> Self {
+    pub fn of_log(shape: &Shape, copy: u64) -> Self {
+        Self::new(shape, copy, |codec| codec)
+    }
+
+    /// For a query, which has the server print foreign values as it reads them.
+    pub fn of_query(shape: &Shape, copy: u64) -> Self {
+        Self::new(shape, copy, |codec| if matches!(codec, Codec::Foreign(_)) { Codec::Printed } else { codec })
+    }
+
+    fn new(shape: &Shape, copy: u64, codec: impl Fn(Codec) -> Codec) -> Self {
         let table = shape.table(copy);
-        let codecs: Vec<_> = shape.columns.iter().map(|column| codec(column.codec)).collect();
+        let codecs: Arc<[_]> = shape.columns.iter().map(|column| codec(column.codec)).collect();
         let mut raw = Table::clone(&table);
-        for (column, _) in raw.columns.iter_mut().zip(&codecs).filter(|(_, codec)| codec.foreign_type().is_some()) {
+        for (column, _) in raw.columns.iter_mut().zip(&*codecs).filter(|(_, codec)| codec.foreign_type().is_some()) {
             column.ty.scalar = Scalar::Bytes;
         }
         Self { table, codecs, builder: ChangesBuilder::new(Arc::new(raw)) }
@@ -80,16 +97,23 @@ impl Rows {
         )
     }
 
-    pub fn finish(&mut self, session: &mut Session) -> Result<Changes> {
-        let mut changes = self.builder.finish()?;
-        for ((cells, codec), column) in changes.columns.iter_mut().zip(&self.codecs).zip(&self.table.columns) {
+    /// Leaves no rows.
+    pub fn take(&mut self) -> Result<Raw> {
+        Ok(Raw { table: self.table.clone(), codecs: self.codecs.clone(), changes: self.builder.finish()? })
+    }
+}
+
+impl Raw {
+    pub fn print(self, session: &mut Session) -> Result<Changes> {
+        let mut changes = self.changes;
+        for ((cells, codec), column) in changes.columns.iter_mut().zip(&*self.codecs).zip(&self.table.columns) {
             if let Some(type_oid) = codec.foreign_type() {
                 let printed = print(session, type_oid, &cells.values, column.ty);
                 cells.values = printed
                     .map_err(|error| error.within(format_args!("column {} of {}", column.name, self.table.name)))?;
             }
         }
-        Ok(Changes { table: self.table.clone(), ..changes })
+        Ok(Changes { table: self.table, ..changes })
     }
 }
 
@@ -112,7 +136,12 @@ fn print(session: &mut Session, type_oid: u32, binary: &ArrayRef, ty: Type) -> R
     let mut answers = Vec::new();
     for chunk in values.chunks(4096) {
         let parameters: Vec<_> = (1..=chunk.len()).map(|n| format!("(${n})")).collect();
-        answers.push(session.0.query_binary(&format!("VALUES {}", parameters.join(",")), type_oid, chunk)?);
+        answers.push(session.0.query_binary(
+            &format!("VALUES {}", parameters.join(",")),
+            &[type_oid],
+            chunk,
+            Format::Text,
+        )?);
     }
     let mut printed = answers.iter().flat_map(|answer| (0..answer.len()).map(|row| answer.text(row, 0)));
     let texts: StringArray =

@@ -57,6 +57,13 @@ impl Session {
         (0..rows.len()).map(parse).collect()
     }
 
+    /// Begins a transaction that sees what an exported snapshot does.
+    pub fn begin_at(&mut self, snapshot: &str) -> Result<()> {
+        let snapshot = literal(snapshot);
+        self.run(&format!("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT {snapshot}"))
+            .map(drop)
+    }
+
     pub fn select_lsn(&mut self, expression: &str) -> Result<u64> {
         parse_lsn(self.run(&format!("SELECT {expression}"))?.text(0, 0))
     }

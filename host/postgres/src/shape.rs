@@ -1,9 +1,4 @@
-//! A table as it was when it was copied, and whether the log can still keep that copy right.
-//!
-//! The log cannot be trusted to show DDL. Dropping a column and adding it again leaves the Relation message as it was,
-//! and `ALTER … TYPE … USING` changes every row without an event. So a shape holds the catalog's own numbers. A new
-//! file alone is innocent: `VACUUM FULL` keeps the rows, and `TRUNCATE` is in the log. A new file together with an
-//! altered column is a rewrite; so is one of a table that is not published by name, which may have been unlogged.
+//! A table as the catalog describes it, by the catalog's own numbers.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -14,6 +9,7 @@ use tailrace_core::{Column, Identity, Origin, Table, TableName};
 use crate::Config;
 use crate::catalog::{Attribute, Catalog, Family, Relation};
 use crate::codec::Codec;
+use crate::evolution::Era;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Shape {
@@ -21,21 +17,29 @@ pub struct Shape {
     database: String,
     pub name: TableName,
     pub columns: Vec<SourceColumn>,
+    /// The highest number that a column has had.
+    pub last_number: u32,
+    /// The numbers of the columns whose default is in rows that were never written with it.
+    pub backfilled: Vec<u32>,
     /// Empty for a multiset.
     pub key: Vec<usize>,
+    pub has_null_keys: bool,
     pub leaves: Vec<Leaf>,
-    /// Of the enums and composites in use, which change rows when they change. A new label counts too: it may have been
-    /// written under another name.
-    type_versions: BTreeSet<String>,
-    publication: Option<String>,
+    pub publication: Option<String>,
+    /// The columns as they were, while the log may still hold rows of that time.
+    pub earlier: Option<Era>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct SourceColumn {
-    number: u32,
+    pub number: u32,
     pub name: String,
     pub type_oid: u32,
     pub codec: Codec,
+    /// Of the enums and composites in its type, which change rows when they change. A new label counts too: it may
+    /// have been written under another name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub type_versions: Vec<String>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -43,75 +47,63 @@ pub struct Leaf {
     pub oid: u32,
     /// The table's column for each of the leaf's, which may be in another order.
     pub places: Vec<usize>,
+    /// How many more numbers its columns have used up than the table's, which only DDL on the leaf alone changes.
+    pub extra_numbers: i64,
     /// A key that was dropped and added again may have had duplicates in between.
-    key_oid: Option<u32>,
-    file: u32,
-    columns_version: String,
-    listings: Vec<u32>,
+    pub key_oid: Option<u32>,
+    pub file: u32,
+    pub columns_version: String,
+    pub listings: Vec<u32>,
 }
 
 impl Shape {
     pub fn of(family: &Family, catalog: &Catalog, config: &Config) -> Self {
         let root = &family.root;
         let as_text = config.as_text.get(&root.name.to_string());
-
-        let column = |column: &Attribute| {
+        let carried: Vec<_> = root.columns.iter().filter(|column| catalog.publication.carries(column)).collect();
+        let column = |column: &&Attribute| {
             let as_text = as_text.is_some_and(|names| names.contains(&column.name));
-            let codec = Codec::choose(column, as_text, &catalog.types);
-            SourceColumn { number: column.number, name: column.name.clone(), type_oid: column.type_oid, codec }
+            let parts = catalog.types.within(column.type_oid);
+            SourceColumn {
+                number: column.number,
+                name: column.name.clone(),
+                type_oid: column.type_oid,
+                codec: Codec::choose(column, as_text, &catalog.types),
+                type_versions: parts.iter().filter_map(|part| part.version.clone()).collect(),
+            }
         };
-        let columns: Vec<_> =
-            root.columns.iter().filter(|column| catalog.publication.carries(column)).map(column).collect();
-        let types = columns.iter().flat_map(|column| catalog.types.within(column.type_oid));
-        let type_versions = types.filter_map(|info| info.version.clone()).collect();
-        let place = |sent: &Attribute| columns.iter().position(|column| column.name == sent.name);
+        let place = |name: &String| carried.iter().position(|column| column.name == *name);
         let leaf = |leaf: &Relation| Leaf {
             oid: leaf.oid,
-            places: leaf.columns.iter().filter_map(place).collect(),
+            places: leaf.columns.iter().filter_map(|column| place(&column.name)).collect(),
+            extra_numbers: i64::from(leaf.last_number) - i64::from(root.last_number),
             key_oid: leaf.key_oid,
             file: leaf.file,
             columns_version: leaf.columns_version.clone(),
             listings: leaf.listings.clone(),
         };
+        let backfilled = family.leaves.iter().flat_map(|leaf| &leaf.columns).filter(|column| column.is_backfilled);
+        let backfilled: BTreeSet<_> = backfilled.filter_map(|column| place(&column.name)).collect();
+        let key: Vec<_> = root.key.iter().filter_map(place).collect();
         Self {
             oid: root.oid,
             database: catalog.publication.database.clone(),
             name: root.name.clone(),
-            key: root.key.iter().filter_map(|name| columns.iter().position(|column| column.name == *name)).collect(),
+            columns: carried.iter().map(column).collect(),
+            last_number: root.last_number,
+            backfilled: backfilled.into_iter().map(|place| carried[place].number).collect(),
+            has_null_keys: key.iter().any(|&place| carried[place].nullable),
+            key,
             leaves: family.leaves.iter().map(leaf).collect(),
-            columns,
-            type_versions,
             publication: catalog.publication.version.clone(),
+            earlier: None,
         }
     }
 
-    /// Why the log cannot take a copy of this shape to `now`, if it cannot.
-    pub fn break_to(&self, now: &Self) -> Option<&'static str> {
-        let leaves = || self.leaves.iter().zip(&now.leaves);
-        let causes = [
-            (self.oid != now.oid, "another table has taken its name"),
-            (self.columns != now.columns, "its columns have changed"),
-            (
-                self.key != now.key || leaves().any(|(a, b)| a.oid == b.oid && a.key_oid != b.key_oid),
-                "its key has changed",
-            ),
-            (
-                self.leaves.len() != now.leaves.len() || leaves().any(|(a, b)| a.oid != b.oid),
-                "its partitions have changed",
-            ),
-            (
-                leaves().any(|(a, b)| {
-                    a.file != b.file && (a.columns_version != b.columns_version || b.listings.is_empty())
-                }),
-                "it was rewritten",
-            ),
-            (self.type_versions != now.type_versions, "an enum or composite type that it uses has changed"),
-            (
-                self.publication != now.publication || leaves().any(|(a, b)| a.listings != b.listings),
-                "the publication was altered",
-            ),
-        ];
-        causes.into_iter().find_map(|(applies, cause)| applies.then_some(cause))
+    /// With its partitions, but without the tables that inherit from it: those are captured by themselves.
+    pub fn relation(&self) -> String {
+        let is_plain = self.leaves.iter().any(|leaf| leaf.oid == self.oid);
+        format!("{}{}", if is_plain { "ONLY " } else { "" }, self.name.quoted())
     }
 
     pub fn origin(&self, copy: u64) -> Origin {
@@ -131,6 +123,7 @@ impl Shape {
             id: Some(column.number),
         };
         let identity = if self.key.is_empty() { Identity::Multiset } else { Identity::Key(self.key.clone()) };
-        Arc::new(Table::captured(self.origin(copy), self.columns.iter().map(column).collect(), identity))
+        let table = Table::captured(self.origin(copy), self.columns.iter().map(column).collect(), identity);
+        Arc::new(Table { has_null_keys: self.has_null_keys, ..table })
     }
 }

@@ -1,10 +1,13 @@
 //! The replication slot, and snapshots that meet the log at a known position.
 
+use std::sync::mpsc::{self, RecvTimeoutError::Timeout};
+use std::time::Duration;
+
 use serde::Deserialize;
 use tailrace_core::{Result, Signal, TableName};
 
-use crate::Config;
 use crate::session::{Session, literal, parse_lsn};
+use crate::{Config, server};
 
 #[derive(Deserialize)]
 pub struct Slot {
@@ -34,29 +37,52 @@ impl Slot {
 }
 
 /// A transaction that sees just the commits before `lsn`.
+///
+/// Taking one waits for the transactions that are open and have written.
 pub struct Snapshot {
     pub session: Session,
     pub lsn: u64,
 }
 
 impl Snapshot {
-    /// Creates the pipeline's slot if there is none, and otherwise a temporary one. Either waits for open transactions.
-    pub fn take(config: &Config, stop: &Signal) -> Result<Self> {
-        let mut session = Session::for_sql(&config.url, stop)?;
-        let slot = match Slot::read(&mut session, config)? {
-            None => TableName::quote(&config.slot),
-            Some(_) => format!("tailrace_copy_{} TEMPORARY", session.run("SELECT pg_backend_pid()")?.text(0, 0)),
-        };
+    /// Creates the pipeline's slot.
+    pub fn with_slot(config: &Config, exporter: &mut Session) -> Result<Self> {
+        let mut session = Session::for_sql(&config.url, exporter.0.stop())?;
+        let can_fail_over = session.0.server_version() >= 170_000 && !server::is_standby(&mut session)?;
+        let options = if can_fail_over { "(SNAPSHOT 'export', FAILOVER)" } else { "EXPORT_SNAPSHOT" };
+        let slot = format!("{} LOGICAL pgoutput {options}", TableName::quote(&config.slot));
+        Self::export(session, exporter, &slot, config)
+    }
+
+    /// Creates a temporary slot, whose name is returned, and which lasts as long as `exporter`.
+    pub fn with_temporary_slot(config: &Config, exporter: &mut Session) -> Result<(Self, String)> {
+        let mut session = Session::for_sql(&config.url, exporter.0.stop())?;
+        let name = format!("tailrace_copy_{}", session.run("SELECT pg_backend_pid()")?.text(0, 0));
+        let slot = format!("{name} TEMPORARY LOGICAL pgoutput EXPORT_SNAPSHOT");
+        Ok((Self::export(session, exporter, &slot, config)?, name))
+    }
+
+    fn export(mut session: Session, exporter: &mut Session, slot: &str, config: &Config) -> Result<Self> {
         let waiting = "SELECT min(pid) FROM pg_stat_activity
                        WHERE backend_xid IS NOT NULL AND xact_start < now() - interval '5s'";
         if let pid @ [_, ..] = session.run(waiting)?.text(0, 0).as_bytes() {
-            log::warn!("the copy waits for open transactions to end, among them process {}'s", pid.escape_ascii());
+            log::warn!("a snapshot waits for open transactions to end, among them process {}'s", pid.escape_ascii());
         }
-        let mut exporter = Session::for_replication(&config.url, stop)?;
-        let created = exporter.run(&format!("CREATE_REPLICATION_SLOT {slot} LOGICAL pgoutput EXPORT_SNAPSHOT"))?;
-        let snapshot = literal(created.text(0, 2));
-        session
-            .run(&format!("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT {snapshot}"))?;
+        let (primary, (done, is_done)) = (server::primary(&mut session, config)?, mpsc::channel::<()>());
+        let created = std::thread::scope(|scope| {
+            if let Some(mut primary) = primary {
+                scope.spawn(move || {
+                    let mut pause = Signal::TICK / 2;
+                    // Without prompts the slot only takes longer.
+                    while is_done.recv_timeout(pause) == Err(Timeout) && server::prompt(&mut primary).is_ok() {
+                        pause = (pause * 2).min(Duration::from_secs(1));
+                    }
+                });
+            }
+            let _done = done;
+            exporter.run(&format!("CREATE_REPLICATION_SLOT {slot}"))
+        })?;
+        session.begin_at(created.text(0, 2))?;
         Ok(Self { session, lsn: parse_lsn(created.text(0, 1))? })
     }
 }

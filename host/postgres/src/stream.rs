@@ -9,7 +9,6 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use crate::tracker::Position;
 use tailrace_core::{Error, Feed, Result, TableName, calendar, fatal, transient};
 
 use crate::Config;
@@ -48,22 +47,16 @@ impl<'a> Frame<'a> {
 
 pub struct Stream {
     connection: Arc<Mutex<Connection>>,
-    /// Dropping the sender has the thread send a last status and end.
+    /// Sending has the thread ask for a reply. Dropping the sender has it send a last status and end.
     reporter: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
 }
 
 impl Stream {
-    /// Streams the commits from `position` on. `stored` is a position that the sink is known to have.
-    pub fn start(config: &Config, position: &Position, stored: u64, feed: &Feed) -> Result<Self> {
+    /// Streams the commits from `from` on, from the pipeline's slot. `stored` is what the sink is known not to need.
+    pub fn of_pipeline(config: &Config, born: i64, from: u64, stored: u64, feed: &Feed) -> Result<Self> {
         let mut connection = Session::for_replication(&config.url, feed.stop())?.0;
-        let command = format!(
-            "START_REPLICATION SLOT {} LOGICAL {:X}/{:X} (proto_version '1', binary 'true', publication_names {})",
-            TableName::quote(&config.slot),
-            position.lsn >> 32,
-            position.lsn as u32,
-            literal(&TableName::quote(&config.publication))
-        );
-        let name = literal(&format!("tailrace {}", position.born));
+        let command = start_command(config, &config.slot, from);
+        let name = literal(&format!("tailrace {}", born));
         connection.query(&format!("SET application_name = {name}"))?;
         // The sink has fenced every earlier run of this pipeline, so one that still has the slot is only in the way.
         let evict = format!(
@@ -80,12 +73,26 @@ impl Stream {
             }
             feed.stop().sleep(Duration::from_millis(50 * attempt.min(10)))?;
         }
+        Ok(Self::new(connection, feed.durable(), stored))
+    }
+
+    /// Streams from a temporary slot of this session.
+    pub fn of_temporary_slot(mut session: Session, config: &Config, slot: &str) -> Result<Self> {
+        session.run(&start_command(config, slot, 0))?;
+        Ok(Self::new(session.0, Arc::default(), 0))
+    }
+
+    fn new(connection: Connection, durable: Arc<AtomicU64>, stored: u64) -> Self {
         connection.narrow_loopback_window();
         let connection = Arc::new(Mutex::new(connection));
-        let (closing, closed) = mpsc::channel();
-        let (shared, durable) = (connection.clone(), feed.durable());
-        let thread = std::thread::spawn(move || report(&shared, &durable, stored, &closed));
-        Ok(Self { connection, reporter: Some((closing, thread)) })
+        let ((asker, asked), shared) = (mpsc::channel(), connection.clone());
+        let thread = std::thread::spawn(move || report(&shared, &durable, stored, &asked));
+        Self { connection, reporter: Some((asker, thread)) }
+    }
+
+    /// Has the server say how far it has read, which it otherwise does only now and then.
+    pub fn ask_position(&self) {
+        self.reporter.iter().for_each(|(asker, _)| _ = asker.send(()));
     }
 
     /// The next frame, if one has arrived.
@@ -111,20 +118,31 @@ impl Stream {
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        if let Some((closing, thread)) = self.reporter.take() {
-            drop(closing);
+        if let Some((asker, thread)) = self.reporter.take() {
+            drop(asker);
             _ = thread.join();
         }
     }
 }
 
+fn start_command(config: &Config, slot: &str, from: u64) -> String {
+    format!(
+        "START_REPLICATION SLOT {} LOGICAL {:X}/{:X} (proto_version '1', binary 'true', publication_names {})",
+        TableName::quote(slot),
+        from >> 32,
+        from as u32,
+        literal(&TableName::quote(&config.publication))
+    )
+}
+
 /// Postgres skips to whatever was confirmed, so this never confirms more than the sink has committed.
-fn report(connection: &Mutex<Connection>, durable: &AtomicU64, stored: u64, closed: &mpsc::Receiver<()>) {
+fn report(connection: &Mutex<Connection>, durable: &AtomicU64, stored: u64, asked: &mpsc::Receiver<()>) {
     loop {
-        let is_last = closed.recv_timeout(STATUS_INTERVAL) != Err(RecvTimeoutError::Timeout);
+        let asked = asked.recv_timeout(STATUS_INTERVAL);
+        let is_last = asked == Err(RecvTimeoutError::Disconnected);
         let position = durable.load(Ordering::Acquire).max(stored).to_be_bytes();
         let now = (calendar::now() - EPOCH_MICROS).to_be_bytes();
-        let status = [&b"r"[..], &position, &position, &position, &now, &[0]].concat();
+        let status = [&b"r"[..], &position, &position, &position, &now, &[asked.is_ok().into()]].concat();
         // The reader meets any failure too, and reports it.
         if connection.lock().unwrap().put_copy_data(&status).is_err() || is_last {
             return;

@@ -1,27 +1,25 @@
 //! Capture's state: where it is in the log, and which copy of each table the log is keeping up.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 use tailrace_core::{
-    Boundary, BoundaryKind, Event, Feed, Next, Patterns, Request, Result, Spoiled, Stamp, State, TableName, calendar,
-    fatal,
+    Boundary, BoundaryKind, Event, Feed, Next, Notice, Patterns, Reach, Request, Result, Spoiled, State, TableName,
+    calendar, fatal,
 };
 
-use crate::rows::Rows;
+use crate::intake::{Intake, Manner};
+use crate::router::{self, Router};
+use crate::rows::{Raw, Rows};
+use crate::server::Server;
 use crate::session::Session;
 use crate::shape::Shape;
+use crate::slices::Slices;
 
 const OWNER: &str = "postgres";
 const REFRESHES: &str = "refreshes";
 const FORMAT: u32 = 1;
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Server {
-    pub system: String,
-    pub database: String,
-    pub timeline: String,
-}
 
 #[derive(Serialize, Deserialize)]
 pub struct Position {
@@ -29,42 +27,74 @@ pub struct Position {
     /// Tells this pipeline's connections from those of another with the same name.
     pub born: i64,
     pub server: Server,
-    /// Every commit before this has been sent.
+    /// Every commit before this has been sent. 0 until the slot is known to exist.
     pub lsn: u64,
     /// A later commit, and how many of its changes have been sent. One position may stand for many changes.
     pub partial: Option<(u64, u64)>,
-    sequence: u64,
-    /// The first load is unfinished, so nothing may be shown yet.
+    /// The live tables with updates that were held back, and that a restart would not see again.
+    pub holed: Vec<TableName>,
+    pub sequence: u64,
+    /// The first load is unfinished. Its tables are swapped in together.
     pub loading: bool,
 }
 
-impl Position {
-    #[inline]
-    pub fn stamp(&mut self, transaction: Stamp) -> Stamp {
-        self.sequence += 1;
-        Stamp { sequence: self.sequence, ..transaction }
-    }
-}
-
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Tracked {
     pub shape: Shape,
     pub copy: u64,
+    pub status: Status,
+    /// A later stage cannot do with updates that lack a value.
+    pub fills: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Spoiled,
+    Copying(Slices),
     /// The copy is whole, and the log's changes are being sent.
-    pub live: bool,
+    Live,
+}
+
+impl Tracked {
+    pub fn slices(&self) -> Option<&Slices> {
+        if let Status::Copying(slices) = &self.status { Some(slices) } else { None }
+    }
+
+    pub fn manner(&self) -> Manner {
+        match self.slices() {
+            _ if self.shape.key.is_empty() => Manner::Exact,
+            Some(slices) if slices.from != slices.to => Manner::Converging,
+            _ if self.fills => Manner::Filling,
+            _ => Manner::Exact,
+        }
+    }
+}
+
+/// The last boundary that was sent.
+pub struct Sent {
+    pub lsn: u64,
+    pub at: Instant,
+    pub caught_up: bool,
 }
 
 pub struct Tracker<'a> {
-    feed: &'a Feed,
+    pub feed: &'a Feed,
     pub position: Position,
     tables: BTreeMap<TableName, Tracked>,
-    /// The unsent rows of each live table, by its OID.
-    pub rows: foldhash::HashMap<u32, Rows>,
-    /// The table that each leaf last belonged to.
-    owners: foldhash::HashMap<u32, TableName>,
+    /// Has the live tables, and the copies that are catching up.
+    pub router: Router,
+    /// The DDL of all commits before this has been seen.
+    pub surveyed: u64,
+    /// Copies will need the log from here, so the slot must not go further.
+    pub hold: Option<u64>,
+    pub sent: Sent,
     /// The ids of those that have been heeded.
     refreshes: BTreeSet<i64>,
-    unsaved: State,
+    /// The positions past which someone waits for a checkpoint.
+    pub barriers: BTreeSet<u64>,
+    changed: BTreeSet<TableName>,
+    pub unsaved: State,
 }
 
 impl<'a> Tracker<'a> {
@@ -75,6 +105,7 @@ impl<'a> Tracker<'a> {
             server: server.clone(),
             lsn: 0,
             partial: None,
+            holed: Vec::new(),
             sequence: 0,
             loading: true,
         };
@@ -91,19 +122,17 @@ impl<'a> Tracker<'a> {
                  over with `tailrace drop` and `tailrace run`"
             ));
         }
-        let (tables, rows, owners, unsaved) = Default::default();
-        let mut tracker = Self {
-            feed,
-            position,
-            tables,
-            rows,
-            owners,
-            refreshes: state.get(REFRESHES)?.unwrap_or_default(),
-            unsaved,
-        };
-        state.tables(OWNER)?.into_iter().for_each(|tracked| tracker.track(tracked));
-        tracker.unsaved = State::default();
-        Ok(tracker)
+        let (mut tables, mut router) = (BTreeMap::new(), Router::default());
+        for tracked in state.tables::<Tracked>(OWNER)? {
+            if let Status::Live = tracked.status {
+                router.open(Intake::new(&tracked.shape, tracked.copy, position.lsn, tracked.manner()));
+            }
+            tables.insert(tracked.shape.name.clone(), tracked);
+        }
+        let sent = Sent { lsn: position.lsn, at: Instant::now(), caught_up: true };
+        let refreshes = state.get(REFRESHES)?.unwrap_or_default();
+        let (surveyed, hold, barriers, changed, unsaved) = Default::default();
+        Ok(Self { feed, position, tables, router, surveyed, hold, sent, refreshes, barriers, changed, unsaved })
     }
 
     pub fn tables(&self) -> &BTreeMap<TableName, Tracked> {
@@ -111,42 +140,90 @@ impl<'a> Tracker<'a> {
     }
 
     pub fn is_live(&self, table: &TableName) -> bool {
-        self.tables.get(table).is_some_and(|tracked| tracked.live)
+        self.tables.get(table).is_some_and(|tracked| matches!(tracked.status, Status::Live))
     }
 
-    pub fn live_owner(&self, leaf: u32) -> Option<&Tracked> {
-        let tracked = self.tables.get(self.owners.get(&leaf)?)?;
-        (tracked.live && tracked.shape.leaves.iter().any(|known| known.oid == leaf)).then_some(tracked)
-    }
-
-    pub fn send(&self, event: Event) -> Result<()> {
-        self.feed.send(event)
+    /// The table, if `copy` is its current one and is unfinished.
+    pub fn copying(&self, table: &TableName, copy: u64) -> Option<&Tracked> {
+        self.tables.get(table).filter(|tracked| tracked.copy == copy && tracked.slices().is_some())
     }
 
     pub fn track(&mut self, tracked: Tracked) {
-        if tracked.live {
-            if self.rows.get(&tracked.shape.oid).is_none_or(|rows| rows.table().origin.copy != tracked.copy) {
-                self.rows.insert(tracked.shape.oid, Rows::new(&tracked.shape, tracked.copy, |codec| codec));
-            }
-            self.owners.extend(tracked.shape.leaves.iter().map(|leaf| (leaf.oid, tracked.shape.name.clone())));
-        }
-        self.unsaved.set(State::table_key(OWNER, &tracked.shape.name), &tracked);
+        self.changed.insert(tracked.shape.name.clone());
         self.tables.insert(tracked.shape.name.clone(), tracked);
     }
 
-    /// Stops sending a table's changes until it is copied again.
+    pub fn edit(&mut self, table: &TableName, edit: impl FnOnce(&mut Tracked)) {
+        if let Some(tracked) = self.tables.get_mut(table) {
+            edit(tracked);
+            self.changed.insert(table.clone());
+        }
+    }
+
+    pub fn edit_slices(&mut self, table: &TableName, edit: impl FnOnce(&mut Slices)) {
+        self.edit(table, |tracked| {
+            if let Status::Copying(slices) = &mut tracked.status {
+                edit(slices);
+            }
+        });
+    }
+
+    /// A copy has caught up.
+    pub fn go_live(&mut self, table: &TableName) {
+        self.edit(table, |tracked| tracked.status = Status::Live);
+        if let Some(intake) = self.close(table) {
+            self.router.open(Intake { manner: self.tables[table].manner(), ..intake });
+        }
+    }
+
+    /// Another table may have the OID by now, under another name.
+    fn close(&mut self, table: &TableName) -> Option<Intake> {
+        let oid = self.tables.get(table)?.shape.oid;
+        self.router.intakes.get(&oid).filter(|intake| intake.shape.name == *table)?;
+        self.router.close(oid)
+    }
+
+    /// Goes on with the same copy in a shape that `Shape::evolve` gave.
+    pub fn reshape(&mut self, shape: Shape, session: &mut Session) -> Result<()> {
+        let (name, mut rows) = (shape.name.clone(), None);
+        self.edit(&name, |tracked| {
+            rows = Some(Rows::of_log(&shape, tracked.copy));
+            tracked.shape = shape.clone();
+        });
+        let Some((mut intake, rows)) = self.close(&name).zip(rows) else { return Ok(()) };
+        if rows.table() != intake.rows.table() {
+            let notice = Notice::Reshaped { origin: rows.table().origin.clone(), tables: vec![rows.table().clone()] };
+            if !self.send_logged(&name, std::mem::replace(&mut intake.rows, rows).take()?, session)? {
+                return Ok(());
+            }
+            self.feed.notify(notice)?;
+        }
+        self.router.open(Intake { shape, ..intake });
+        Ok(())
+    }
+
+    /// Stops sending a table's changes, or its copy, until it is copied again.
     pub fn spoil(&mut self, table: &TableName, cause: &str) -> Result<()> {
-        let Some(tracked) = self.tables.get_mut(table).filter(|tracked| tracked.live) else { return Ok(()) };
-        tracked.live = false;
-        self.rows.remove(&tracked.shape.oid);
-        self.unsaved.set(State::table_key(OWNER, table), tracked);
-        self.feed.send(Event::Spoiled(Spoiled { origin: tracked.shape.origin(tracked.copy), cause: cause.into() }))
+        let Some(tracked) = self.tables.get(table).filter(|tracked| !matches!(tracked.status, Status::Spoiled)) else {
+            return Ok(());
+        };
+        let spoiled = Spoiled::new(&tracked.shape.origin(tracked.copy), cause);
+        self.close(table);
+        self.edit(table, |tracked| tracked.status = Status::Spoiled);
+        self.feed.notify(Notice::Spoiled(spoiled))
+    }
+
+    pub fn spoil_broken(&mut self) -> Result<()> {
+        std::mem::take(&mut self.router.broken).iter().try_for_each(|(table, cause)| self.spoil(table, cause))
     }
 
     pub fn heed(&mut self, request: Request) -> Result<()> {
         match request {
-            Request::Replace(Spoiled { origin, cause }) => match self.tables.get(&origin.table) {
-                Some(tracked) if tracked.copy == origin.copy => self.spoil(&origin.table, &cause),
+            Request::Replace(Spoiled { origin, cause, lacks_cells }) => match self.tables.get(&origin.table) {
+                Some(tracked) if tracked.copy == origin.copy => {
+                    self.edit(&origin.table, |tracked| tracked.fills |= lacks_cells);
+                    self.spoil(&origin.table, &cause)
+                }
                 Some(_) => Ok(()),
                 // The stage that asks has missed the table's end, and would wait for ever.
                 None => self.announce_drop(&origin.table),
@@ -158,47 +235,81 @@ impl<'a> Tracker<'a> {
                 tables.iter().try_for_each(|table| self.spoil(table, &cause))
             }
             Request::Refresh { .. } => Ok(()),
+            Request::Barrier(position) => Ok(_ = self.barriers.insert(position)),
         }
     }
 
     /// Leaves a table in the target as it is. Its rows must have been sent.
     pub fn forget(&mut self, table: &TableName) -> Result<()> {
         log::info!("{table} is no longer captured; the target keeps it");
-        if self.position.partial.is_some() {
-            self.spoil(table, "it left the pipeline in the middle of a transaction")?;
+        let is_holed = self.close(table).is_some_and(|intake| !intake.holes.is_empty());
+        if is_holed || self.position.partial.is_some() || !self.is_live(table) {
+            self.spoil(table, "it left the pipeline between two of its commits")?;
         }
-        if let Some(tracked) = self.tables.remove(table).filter(|tracked| tracked.live) {
-            self.rows.remove(&tracked.shape.oid);
-        }
+        self.tables.remove(table);
         self.announce_drop(table)
     }
 
     fn announce_drop(&mut self, table: &TableName) -> Result<()> {
-        self.unsaved.remove(State::table_key(OWNER, table));
-        self.feed.send(Event::Dropped(table.clone()))
+        self.changed.insert(table.clone());
+        self.feed.notify(Notice::Dropped(table.clone()))
     }
 
-    /// Sends all unsent rows, and then a boundary.
+    /// Sends rows that a query read.
+    pub fn send_read(&mut self, batch: Raw, session: &mut Session) -> Result<usize> {
+        let mut changes = batch.print(session)?;
+        changes.stamps.iter_mut().for_each(|stamp| *stamp = router::next(*stamp, &mut self.position.sequence));
+        let bytes = changes.bytes();
+        if changes.is_empty() { Ok(0) } else { self.feed.send(Event::Changes(changes)).map(|()| bytes) }
+    }
+
+    /// Returns false if the table had to be spoiled.
+    fn send_logged(&mut self, table: &TableName, batch: Raw, session: &mut Session) -> Result<bool> {
+        match batch.print(session) {
+            // A copy has the server print the stored value, with no need to read a binary one back.
+            Err(error) if error.next == Next::Stop => self.spoil(table, &error.to_string()).map(|()| false),
+            Ok(changes) if changes.is_empty() => Ok(true),
+            changes => self.feed.send(Event::Changes(changes?)).map(|()| true),
+        }
+    }
+
+    /// Sends the rows that have been taken from the log.
+    pub fn send_taken(&mut self, session: &mut Session) -> Result<()> {
+        let taken = self.router.intakes.values_mut().filter(|intake| !intake.rows.is_empty());
+        let batches: Vec<_> = taken.map(|intake| (intake.shape.name.clone(), intake.rows.take())).collect();
+        batches.into_iter().try_for_each(|(table, batch)| self.send_logged(&table, batch?, session).map(drop))
+    }
+
+    pub fn holed(&self) -> impl Iterator<Item = &Shape> {
+        self.router.intakes.values().filter(|intake| !intake.holes.is_empty()).map(|intake| &intake.shape)
+    }
+
+    /// Sends all that is unsent, and then a boundary: a checkpoint if `kind` says so and the live tables are whole.
     pub fn flush(&mut self, session: &mut Session, kind: BoundaryKind, caught_up: bool) -> Result<()> {
-        let mut unprintable = Vec::new();
-        for rows in self.rows.values_mut().filter(|rows| !rows.is_empty()) {
-            match rows.finish(session) {
-                // A copy has the server print the stored value, with no need to read a binary one back.
-                Err(error) if error.next == Next::Stop => {
-                    unprintable.push((rows.table().name.clone(), error.to_string()))
-                }
-                changes => self.feed.send(Event::Changes(changes?))?,
+        self.send_taken(session)?;
+        self.position.holed = self.holed().map(|shape| shape.name.clone()).filter(|name| self.is_live(name)).collect();
+        let is_whole = self.position.partial.is_none() && self.position.holed.is_empty();
+        let (kind, caught_up) = if is_whole { (kind, caught_up) } else { (BoundaryKind::Continuation, false) };
+
+        let (mut state, lsn) = (std::mem::take(&mut self.unsaved), self.position.lsn);
+        state.set(OWNER, &self.position);
+        for table in std::mem::take(&mut self.changed) {
+            match self.tables.get(&table) {
+                Some(tracked) => state.set(State::table_key(OWNER, &table), tracked),
+                None => state.remove(State::table_key(OWNER, &table)),
             }
         }
-        unprintable.iter().try_for_each(|(table, cause)| self.spoil(table, cause))?;
-        let unfinished = self.position.loading || self.position.partial.is_some();
-        let kind = if unfinished { BoundaryKind::Continuation } else { kind };
-        self.unsaved.set(OWNER, &self.position);
-        let state = std::mem::take(&mut self.unsaved);
-        self.feed.send(Event::Boundary(Boundary { kind, state, position: self.position.lsn, caught_up }))
+        self.sent = Sent { lsn, at: Instant::now(), caught_up };
+        let (reach, receipt) = (Reach { position: lsn, surveyed: self.surveyed.min(lsn) }, self.needed_from());
+        self.feed.send(Event::Boundary(Boundary { kind, state, reach, receipt, caught_up }))
+    }
+
+    /// What a restart from this state would need of the log.
+    pub fn needed_from(&self) -> u64 {
+        self.hold.unwrap_or(u64::MAX).min(self.position.lsn)
     }
 
     pub fn has_unsaved(&self) -> bool {
-        self.unsaved.entries().next().is_some()
+        !self.changed.is_empty() || self.unsaved.entries().next().is_some()
     }
 }

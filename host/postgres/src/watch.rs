@@ -3,62 +3,100 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use tailrace_core::{Requests, Result, TableName, fatal};
+use tailrace_core::{BoundaryKind, Requests, Result, TableName, fatal};
 
 use crate::catalog::{Catalog, Family};
+use crate::roster::Roster;
 use crate::session::Session;
 use crate::shape::Shape;
-use crate::tracker::{Tracked, Tracker};
-use crate::{Config, obstacles};
+use crate::tracker::{Status, Tracker};
+use crate::{Config, obstacles, server};
 
 /// How soon DDL that the log does not show is noticed.
 const SURVEY_INTERVAL: Duration = Duration::from_secs(3);
+
+pub const ALTERED_IN_COPY: &str = "it was altered during its copy";
+
+/// A quick look at the catalog, which shows whether any table has been altered, swapped or given a partition.
+#[derive(Default)]
+struct Glance {
+    /// It saw the DDL of the commits before this.
+    lsn: u64,
+    checksum: String,
+    took: Duration,
+}
+
+impl Glance {
+    fn take(session: &mut Session) -> Result<Self> {
+        let started = Instant::now();
+        // Two statements, so that the second's snapshot is taken after the position.
+        let lsn = server::log_end(session)?;
+        let checksum = session.run("EXECUTE glance")?.text(0, 0).into();
+        Ok(Self { lsn, checksum, took: started.elapsed() })
+    }
+}
+
+const PREPARE_GLANCE: &str = "
+    PREPARE glance AS SELECT sum(hashint8(oid::int8 << 32 | xmin::text::int8)) FROM pg_class
+    WHERE oid >= 16384 AND relkind IN ('r', 'p') AND relpersistence <> 't'";
 
 pub struct Watch<'a> {
     pub config: &'a Config,
     requests: &'a dyn Requests,
     pub session: Session,
     pub tracker: Tracker<'a>,
+    roster: Roster,
     /// The tables that can be captured, as of the last survey.
-    present: BTreeSet<TableName>,
+    pub present: BTreeSet<TableName>,
     /// Why the others cannot.
     pub blocked: BTreeMap<TableName, String>,
-    /// The last survey saw the DDL of all commits before this position.
-    surveyed_to: u64,
+    /// The tables that stay out although their names are selected, and of which the user has been told.
+    left_out: BTreeSet<TableName>,
     next_survey: Instant,
-    /// A checksum of the database's partitions at that survey, if a table has any.
-    partitions: Option<String>,
+    /// The last glance, and what it said at the last survey.
+    glance: Glance,
+    surveyed_checksum: String,
+    /// Rows have been taken from the log since the last checkpoint.
+    pub has_taken: bool,
 }
 
 impl<'a> Watch<'a> {
     pub fn start(
         config: &'a Config,
         requests: &'a dyn Requests,
-        session: Session,
+        mut session: Session,
         tracker: Tracker<'a>,
+        roster: Roster,
     ) -> Result<Self> {
-        let (present, blocked, surveyed_to, partitions) = Default::default();
-        let next_survey = Instant::now();
-        let mut watch =
-            Self { config, requests, session, tracker, present, blocked, surveyed_to, next_survey, partitions };
+        session.run(PREPARE_GLANCE)?;
+        let (present, blocked, left_out, glance, surveyed_checksum) = Default::default();
+        let (next_survey, has_taken) = (Instant::now(), tracker.position.partial.is_some());
+        let mut watch = Self {
+            config,
+            requests,
+            session,
+            tracker,
+            roster,
+            present,
+            blocked,
+            left_out,
+            next_survey,
+            glance,
+            surveyed_checksum,
+            has_taken,
+        };
         requests.rewind();
         watch.tend().map(|()| watch)
     }
 
     pub fn survey(&mut self) -> Result<()> {
         let started = Instant::now();
-        self.surveyed_to = self.session.select_lsn("pg_current_wal_insert_lsn()")?;
-        let partitions = self.partitions_now()?;
-        let mut catalog = Catalog::read(&mut self.session, self.config)?;
-        self.partitions = catalog.families.iter().any(|family| family.root.kind == 'p').then_some(partitions);
-        if let Some(fault) = obstacles::of_publication(&catalog.publication, &catalog.families).first() {
-            return Err(fatal!("{fault}"));
-        }
-        let is_clear = |family: &&Family| obstacles::of_table(family, &catalog).is_empty();
-        let leaves: Vec<_> = catalog.families.iter().filter(is_clear).flat_map(|family| &family.leaves).collect();
-        if catalog.publication.align(&mut self.session, self.config, &leaves)? {
-            catalog = Catalog::read(&mut self.session, self.config)?;
-        }
+        self.glance = Glance::take(&mut self.session)?;
+        let catalog = self.publish()?;
+        let seen = server::log_end(&mut self.session)?;
+
+        self.enrol(&catalog);
+
         let earlier = std::mem::take(&mut self.blocked);
         self.present.clear();
         for family in &catalog.families {
@@ -69,39 +107,85 @@ impl<'a> Watch<'a> {
                 }
                 self.tracker.spoil(name, &obstacle.message)?;
                 self.blocked.insert(name.clone(), obstacle.message);
-                continue;
-            }
-            self.present.insert(name.clone());
-            let Some(tracked) = self.tracker.tables().get(name).filter(|tracked| tracked.live) else { continue };
-            let shape = Shape::of(family, &catalog, self.config);
-            match tracked.shape.break_to(&shape) {
-                Some(cause) => self.tracker.spoil(name, cause)?,
-                None if shape != tracked.shape => self.tracker.track(Tracked { shape, ..*tracked }),
-                None => {}
+            } else {
+                self.present.insert(name.clone());
+                self.compare(Shape::of(family, &catalog, self.config), seen)?;
             }
         }
+        (self.tracker.surveyed, self.surveyed_checksum) = (self.glance.lsn, self.glance.checksum.clone());
         // A large catalog is read less often, so that reading it stays a small part of the work.
         self.next_survey = Instant::now() + SURVEY_INTERVAL.max(started.elapsed() * 20).min(SURVEY_INTERVAL * 10);
         Ok(())
     }
 
-    fn partitions_now(&mut self) -> Result<String> {
-        Ok(self.session.run("SELECT sum(hashtext(inhrelid || ' ' || inhparent)) FROM pg_inherits")?.text(0, 0).into())
+    /// Publishes the tables that can be, and returns the catalog as it then is.
+    fn publish(&mut self) -> Result<Catalog> {
+        let (config, roster, session) = (self.config, &self.roster, &mut self.session);
+        let is_wanted = |oid, name: &TableName| roster.takes(config, oid, name);
+        let catalog = Catalog::read(session, config, is_wanted)?;
+        if let Some(fault) = obstacles::of_publication(&catalog.publication, &catalog.families).first() {
+            return Err(fatal!("{fault}"));
+        }
+        let is_clear = |family: &&Family| obstacles::of_table(family, &catalog).is_empty();
+        let leaves: Vec<_> = catalog.families.iter().filter(is_clear).flat_map(|family| &family.leaves).collect();
+        match catalog.publication.align(session, config, &leaves)? {
+            true => Catalog::read(session, config, is_wanted),
+            false => Ok(catalog),
+        }
     }
 
-    /// A new partition is not published, so the log shows only half of a transaction that moves a row into it. This
-    /// must come before each checkpoint.
-    pub fn notice_partitions(&mut self) -> Result<()> {
-        if self.partitions.is_some() && Some(self.partitions_now()?) != self.partitions {
-            self.survey()
-        } else {
-            Ok(())
+    fn enrol(&mut self, catalog: &Catalog) {
+        let (config, roster) = (self.config, self.roster.after(self.config, &catalog.candidates));
+        for (&oid, name) in &catalog.candidates {
+            let is_selected = config.tables.matches(name) && !config.exclude.matches(name);
+            if is_selected && !roster.takes(config, oid, name) && self.left_out.insert(name.clone()) {
+                let why =
+                    roster.excluded_as(config, oid).map_or("is new".into(), |old| format!("was excluded as {old}"));
+                log::warn!("{name} is left out, as it {why}; to take it, write it out in the source's `tables`");
+            }
         }
+        if roster != self.roster {
+            roster.save(&mut self.tracker.unsaved);
+            self.roster = roster;
+        }
+    }
+
+    fn compare(&mut self, now: Shape, seen: u64) -> Result<()> {
+        let name = now.name.clone();
+        let Some(tracked) = self.tracker.tables().get(&name) else { return Ok(()) };
+        match (&tracked.status, tracked.shape.evolve(now, self.tracker.position.lsn, seen)) {
+            (Status::Spoiled, _) => Ok(()),
+            (_, Err(cause)) => self.tracker.spoil(&name, cause),
+            (_, Ok(shape)) if shape == tracked.shape => Ok(()),
+            (Status::Copying(slices), Ok(shape)) if shape.earlier.is_some() || !slices.are_all_sent() => {
+                self.tracker.spoil(&name, ALTERED_IN_COPY)
+            }
+            (_, Ok(shape)) => self.tracker.reshape(shape, &mut self.session),
+        }
+    }
+
+    /// The least time between checkpoints at which glances are a small part of the work.
+    pub fn pace(&self) -> Duration {
+        (self.glance.took * 20).min(SURVEY_INTERVAL)
+    }
+
+    /// Sends a checkpoint, if the live tables are whole.
+    pub fn checkpoint(&mut self, caught_up: bool) -> Result<()> {
+        // A table or partition that has just taken another's place is not published, so the log shows only half of a
+        // transaction that writes to it.
+        if self.has_taken && self.tracker.position.partial.is_none() && self.tracker.position.lsn > self.glance.lsn {
+            self.glance = Glance::take(&mut self.session)?;
+            if self.glance.checksum != self.surveyed_checksum {
+                self.survey()?;
+            }
+        }
+        self.has_taken &= self.tracker.position.partial.is_some();
+        self.tracker.flush(&mut self.session, BoundaryKind::Checkpoint, caught_up)
     }
 
     /// Makes sure that any DDL up to `commit` has been seen.
     pub fn survey_past(&mut self, commit: u64) -> Result<()> {
-        if commit >= self.surveyed_to { self.survey() } else { Ok(()) }
+        if commit >= self.tracker.surveyed { self.survey() } else { Ok(()) }
     }
 
     /// Looks at the catalog if it is time to, and at what later stages ask for.
@@ -115,8 +199,8 @@ impl<'a> Watch<'a> {
         self.tracker.tables().keys().filter(is_gone).cloned().collect()
     }
 
-    /// A table waits to be copied, or to be let go.
-    pub fn is_unsettled(&self) -> bool {
-        self.present.iter().any(|table| !self.tracker.is_live(table)) || !self.vanished().is_empty()
+    /// The tables that wait for a copy, or for its end.
+    pub fn unready(&self) -> impl Iterator<Item = &TableName> {
+        self.present.iter().filter(|table| !self.tracker.is_live(table))
     }
 }

@@ -38,9 +38,10 @@ impl Staged {
             true => format!("s.{prefix}{i}"),
             false => format!("CAST(s.{prefix}{i} AS {})", dialect.column_type(fields[i].ty)),
         };
+        let equals = if self.table.has_null_keys { "IS NOT DISTINCT FROM" } else { "=" };
         let same_key = |prefix| {
             joined(
-                self.table.identity.group().iter().map(|&i| format!("t.{} = {}", name(i), staged(prefix, i))),
+                self.table.identity.group().iter().map(|&i| format!("t.{} {equals} {}", name(i), staged(prefix, i))),
                 " AND ",
             )
         };

@@ -2,21 +2,36 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tailrace_core::{Origin, Result, State, Table, TableName, fatal};
+use tailrace_core::{Origin, Result, Spoiled, State, Table, TableName, fatal};
 
 use crate::landing::{Family, Landed, free_name};
 use crate::ledger::list_tables;
 use crate::{Client, Dialect};
 
-const OWNER: &str = "target";
+const LIVE: &str = "target";
+const COPY: &str = "copy";
+const RETIRED: &str = "it is no longer captured";
+
+/// An unfinished copy, in shadow tables.
+struct Copy {
+    family: Family,
+    /// The last checkpoint has it, so a restart goes on with it.
+    is_stored: bool,
+    is_whole: bool,
+}
 
 #[derive(Default)]
 pub struct Estate {
     /// Takes the place of each source table's schema.
     schema: Option<String>,
-    /// By origin.
+    /// These two are by origin.
     pub live: BTreeMap<TableName, Family>,
-    /// The names of those tables and of the copies in progress, folded.
+    copies: BTreeMap<TableName, Copy>,
+    /// The copies that this cycle has given up. Until it is committed, a restart needs them.
+    abandoned: Vec<Family>,
+    /// The origins that this cycle has made stale, with the cause, or fresh.
+    staleness: BTreeMap<TableName, Option<String>>,
+    /// The names of all those tables, folded.
     reserved: BTreeSet<TableName>,
     /// Every table and view of the target, folded, as of this cycle.
     existing: Option<BTreeSet<TableName>>,
@@ -28,34 +43,31 @@ fn folded(dialect: &dyn Dialect, name: &TableName) -> TableName {
 
 /// Whether the entry is part of the checkpoint, and not of the record of what the pipeline owns.
 pub fn is_checkpoint(key: &str) -> bool {
-    !key.starts_with(OWNER)
-}
-
-pub fn save(family: &Family, state: &mut State) {
-    state.set(State::table_key(OWNER, &family.origin.table), family);
+    !key.starts_with(LIVE)
 }
 
 impl Estate {
     pub fn load(state: &State, schema: Option<String>, dialect: &dyn Dialect) -> Result<Self> {
         let mut estate = Self { schema, ..Self::default() };
-        for family in state.tables::<Family>(OWNER)? {
+        let live = state.tables::<Family>(LIVE)?.into_iter().map(|family| (family, true));
+        for (family, is_live) in live.chain(state.tables(COPY)?.into_iter().map(|family| (family, false))) {
             match family.tables.iter().find(|table| table.name.schema != estate.schema_of(&table.source)) {
-                None => estate.settle(family, dialect),
                 Some(Landed { source, name, .. }) if state.entries().any(|(key, _)| is_checkpoint(key)) => {
                     return Err(fatal!(
                         "the target's `schema` has changed since {source} landed as {name}; change it back, or start \
                          over with `tailrace drop` and `tailrace run`"
                     ));
                 }
-                Some(_) => {}
+                Some(_) => continue,
+                None => estate.reserved.extend(family.tables.iter().map(|table| folded(dialect, &table.name))),
+            }
+            let origin = family.origin.table.clone();
+            match is_live {
+                true => _ = estate.live.insert(origin, family),
+                false => _ = estate.copies.insert(origin, Copy { family, is_stored: true, is_whole: false }),
             }
         }
         Ok(estate)
-    }
-
-    fn settle(&mut self, family: Family, dialect: &dyn Dialect) {
-        self.reserved.extend(family.tables.iter().map(|table| folded(dialect, &table.name)));
-        self.live.insert(family.origin.table.clone(), family);
     }
 
     fn schema_of<'a>(&'a self, table: &'a TableName) -> &'a str {
@@ -66,6 +78,34 @@ impl Estate {
         self.live.get(origin).map_or(&[], |family| &family.tables)
     }
 
+    pub fn is_copying(&self, origin: &Origin) -> bool {
+        self.copies.contains_key(&origin.table)
+    }
+
+    pub fn shadows(&self) -> BTreeSet<&TableName> {
+        self.copies.values().flat_map(|copy| &copy.family.tables).map(Landed::place).collect()
+    }
+
+    /// The tables that the origin's changes go to.
+    pub fn family(&mut self, origin: &Origin) -> Result<&mut Family> {
+        let copy = self.copies.get_mut(&origin.table).map(|copy| &mut copy.family);
+        copy.or(self.live.get_mut(&origin.table)).filter(|family| family.origin == *origin).ok_or_else(|| {
+            fatal!(
+                "the target has no copy of {} to change; start over with `tailrace drop` and `tailrace run`",
+                origin.table
+            )
+        })
+    }
+
+    /// Records those tables as they are now, unless they are a copy that no checkpoint has yet.
+    pub fn save(&self, origin: &TableName, state: &mut State) {
+        match (self.copies.get(origin), self.live.get(origin)) {
+            (Some(copy), _) if copy.is_stored => state.set(State::table_key(COPY, origin), &copy.family),
+            (None, Some(family)) => state.set(State::table_key(LIVE, origin), family),
+            _ => {}
+        }
+    }
+
     fn exists(&mut self, name: &TableName, client: &mut dyn Client) -> Result<bool> {
         if self.existing.is_none() {
             self.existing = Some(list_tables(client)?.iter().map(|name| folded(client.dialect(), name)).collect());
@@ -73,28 +113,32 @@ impl Estate {
         Ok(self.existing.as_ref().is_some_and(|existing| existing.contains(&folded(client.dialect(), name))))
     }
 
-    pub fn end_cycle(&mut self) {
-        self.existing = None;
-    }
-
-    /// The tables that someone else has dropped.
-    pub fn missing(&mut self, client: &mut dyn Client) -> Result<Vec<(Origin, TableName)>> {
-        let tables = self
-            .live
-            .values()
-            .flat_map(|family| family.tables.iter().map(|table| (family.origin.clone(), table.name.clone())));
-        let mut missing = Vec::new();
-        for (origin, name) in tables.collect::<Vec<_>>() {
-            if !self.exists(&name, client)? {
-                missing.push((origin, name));
-            }
+    /// The copies from which someone else has dropped a table or a column.
+    pub fn damaged(&self, client: &mut dyn Client) -> Result<Vec<Spoiled>> {
+        let (rows, mut columns) = (client.query(&client.dialect().list_columns())?, BTreeMap::<_, BTreeSet<_>>::new());
+        let dialect = client.dialect();
+        for row in rows {
+            columns
+                .entry(folded(dialect, &TableName::new(&row[0], &row[1])))
+                .or_default()
+                .insert(dialect.fold(&row[2]));
         }
-        Ok(missing)
+        let loss = |landed: &Landed| match columns.get(&folded(dialect, landed.place())) {
+            None => Some(format!("{} is gone from the target", landed.name)),
+            Some(columns) => (landed.columns.iter().find(|column| !columns.contains(&dialect.fold(&column.name))))
+                .map(|column| format!("column {} of {} is gone from the target", column.name, landed.name)),
+        };
+        let families = self.live.values().chain(self.copies.values().map(|copy| &copy.family));
+        let damage = |family: &Family| Some(Spoiled::new(&family.origin, family.tables.iter().find_map(loss)?));
+        Ok(families.filter(|family| !family.is_stale).filter_map(damage).collect())
     }
 
     /// The name that the table has in the target, or a new one that is now reserved for it.
     pub fn name_for(&mut self, table: &Table, client: &mut dyn Client) -> Result<TableName> {
-        if let Some(landed) = self.tables_of(&table.origin.table).iter().find(|landed| landed.source == table.name) {
+        let copy = self.copies.get(&table.origin.table).map_or(&[][..], |copy| &copy.family.tables);
+        if let Some(landed) =
+            self.tables_of(&table.origin.table).iter().chain(copy).find(|landed| landed.source == table.name)
+        {
             return Ok(landed.name.clone());
         }
         let in_schema = |name: &str| TableName::new(self.schema_of(&table.name), name);
@@ -110,31 +154,100 @@ impl Estate {
         Ok(name)
     }
 
-    /// Drops the shadows of a copy that will not be finished.
-    pub fn abandon(&mut self, copy: Family, client: &mut dyn Client) -> Result<()> {
-        for shadow in &copy.tables {
-            client.execute(&format!("DROP TABLE {}", client.dialect().table(shadow.place())))?;
-            if !self.tables_of(&copy.origin.table).iter().any(|landed| landed.name == shadow.name) {
-                self.reserved.remove(&folded(client.dialect(), &shadow.name));
-            }
-        }
-        Ok(())
+    pub fn begin_copy(&mut self, origin: Origin) {
+        let (table, family) = (origin.table.clone(), Family { origin, tables: Vec::new(), is_stale: false });
+        self.copies.insert(table, Copy { family, is_stored: false, is_whole: false });
     }
 
-    /// Puts a finished copy in the place of its origin's tables, in the open transaction.
-    pub fn swap(&mut self, mut copy: Family, state: &mut State, client: &mut dyn Client) -> Result<()> {
+    /// Has the origin's tables, if there are any, go on as a new copy with the rows that they have.
+    pub fn adopt(&mut self, origin: &Origin) -> bool {
+        let Some(family) = self.live.get_mut(&origin.table).filter(|family| family.origin.id == origin.id) else {
+            return false;
+        };
+        family.origin = origin.clone();
+        self.staleness.insert(origin.table.clone(), None);
+        true
+    }
+
+    pub fn finish_copy(&mut self, origin: &Origin) {
+        if let Some(copy) = self.copies.get_mut(&origin.table) {
+            copy.is_whole = true;
+            self.staleness.insert(origin.table.clone(), None);
+        }
+    }
+
+    /// Gives up any unfinished copy, and notes why the live tables get no more changes.
+    pub fn let_go(&mut self, origin: &TableName, cause: &str, dialect: &dyn Dialect) {
+        if let Some(Copy { family, .. }) = self.copies.remove(origin) {
+            for shadow in &family.tables {
+                if !self.tables_of(origin).iter().any(|landed| landed.name == shadow.name) {
+                    self.reserved.remove(&folded(dialect, &shadow.name));
+                }
+            }
+            self.abandoned.push(family);
+        }
+        match self.live.contains_key(origin) {
+            true => _ = self.staleness.insert(origin.clone(), Some(cause.into())),
+            false => _ = self.staleness.remove(origin),
+        }
+    }
+
+    /// The source no longer has the table. This cycle's changes to it still count.
+    pub fn retire(&mut self, origin: &TableName) {
+        if self.live.contains_key(origin) || self.copies.contains_key(origin) {
+            self.staleness.insert(origin.clone(), Some(RETIRED.into()));
+        }
+    }
+
+    /// Swaps in the finished copies, in the cycle's transaction. Returns the origins that have become stale or fresh.
+    pub fn end_cycle(
+        &mut self,
+        state: &mut State,
+        client: &mut dyn Client,
+    ) -> Result<BTreeMap<TableName, Option<String>>> {
+        for family in std::mem::take(&mut self.abandoned) {
+            family.tables.iter().try_for_each(|shadow| drop_table(shadow.place(), client))?;
+            state.remove(State::table_key(COPY, &family.origin.table));
+        }
+        for (origin, mut copy) in std::mem::take(&mut self.copies) {
+            if copy.is_whole {
+                state.remove(State::table_key(COPY, &origin));
+                self.swap(copy.family, client)?;
+                continue;
+            }
+            if !std::mem::replace(&mut copy.is_stored, true) {
+                state.set(State::table_key(COPY, &origin), &copy.family);
+            }
+            self.copies.insert(origin, copy);
+        }
+        for (origin, cause) in &self.staleness {
+            if let Some(family) = self.live.get_mut(origin) {
+                family.is_stale = cause.is_some();
+                state.set(State::table_key(LIVE, origin), family);
+            }
+        }
+        self.existing = None;
+        Ok(std::mem::take(&mut self.staleness))
+    }
+
+    fn swap(&mut self, mut copy: Family, client: &mut dyn Client) -> Result<()> {
         for old in self.live.remove(&copy.origin.table).into_iter().flat_map(|family| family.tables) {
-            client.execute(&format!("DROP TABLE IF EXISTS {}", client.dialect().table(&old.name)))?;
+            drop_table(&old.name, client)?;
             self.reserved.remove(&folded(client.dialect(), &old.name));
         }
         for landed in &mut copy.tables {
             let (shadow, name) =
                 (client.dialect().table(landed.place()), client.dialect().identifier(&landed.name.name));
             client.execute(&format!("ALTER TABLE {shadow} RENAME TO {name}"))?;
+            self.reserved.insert(folded(client.dialect(), &landed.name));
             landed.shadow = None;
         }
-        save(&copy, state);
-        self.settle(copy, client.dialect());
+
+        self.live.insert(copy.origin.table.clone(), copy);
         Ok(())
     }
+}
+
+fn drop_table(name: &TableName, client: &mut dyn Client) -> Result<()> {
+    client.execute(&format!("DROP TABLE IF EXISTS {}", client.dialect().table(name))).map(drop)
 }

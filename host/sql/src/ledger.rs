@@ -1,17 +1,27 @@
-//! A pipeline's bookkeeping in the target's schema `_tailrace`: its state, and the writer that fences off a zombie.
+//! A pipeline's bookkeeping in the target's schema `_tailrace`: its state, its stale tables, and the writer that fences
+//! off a zombie.
 
-use tailrace_core::{Claim, Result, Scalar, State, TableName, fatal};
+use std::collections::{BTreeMap, BTreeSet};
+
+use tailrace_core::{Claim, Result, Scalar, State, TableName, calendar, fatal, transient};
 
 use crate::landing::create_table;
 use crate::{Client, Dialect, Field};
 
 pub const SCHEMA: &str = "_tailrace";
 const FORMAT: u32 = 1;
+const TABLES: [(&str, &[(&str, Scalar)]); 3] = [
+    ("writers", &[("writer", Scalar::Int64), ("commits", Scalar::Int64), ("format", Scalar::Int32)]),
+    ("state", &[("entry", Scalar::Text), ("value", Scalar::Text)]),
+    ("stale", &[("source_table", Scalar::Text), ("cause", Scalar::Text)]),
+];
 
 pub struct Ledger {
     pipeline: String,
     writer: i64,
-    scratch_tables: u64,
+    /// Only grows, so that a target which was restored from a backup is not taken for the one that was left.
+    commits: i64,
+    scratch_tables: (i64, u64),
 }
 
 fn table(dialect: &dyn Dialect, name: &str) -> String {
@@ -25,7 +35,7 @@ pub fn list_tables(client: &mut dyn Client) -> Result<Vec<TableName>> {
 
 impl Ledger {
     pub fn new(pipeline: &str) -> Self {
-        Self { pipeline: pipeline.into(), writer: 0, scratch_tables: 0 }
+        Self { pipeline: pipeline.into(), writer: 0, commits: calendar::now(), scratch_tables: (calendar::now(), 0) }
     }
 
     fn is_ours(&self, dialect: &dyn Dialect) -> String {
@@ -42,86 +52,109 @@ impl Ledger {
         Ok(rows.into_iter().map(|mut row| (row.remove(0), row.pop())).collect())
     }
 
-    /// Becomes the pipeline's only writer, and removes what earlier ones left unfinished.
+    /// Becomes the pipeline's only writer.
     pub fn take_over(&mut self, client: &mut dyn Client, claim: Claim) -> Result<()> {
         let existing = list_tables(client)?;
         client.execute("BEGIN")?;
         client.execute(&client.dialect().create_schema(SCHEMA))?;
-        let field = |name: &str, scalar: Scalar| Field { name: name.into(), ty: scalar.into() };
-        for (name, fields) in [
-            (
-                "writers",
-                [field("pipeline", Scalar::Text), field("writer", Scalar::Int64), field("format", Scalar::Int32)],
-            ),
-            ("state", [field("pipeline", Scalar::Text), field("entry", Scalar::Text), field("value", Scalar::Text)]),
-        ] {
-            let name = TableName::new(SCHEMA, name);
+        for (name, columns) in TABLES.map(|(name, columns)| (TableName::new(SCHEMA, name), columns)) {
+            let columns = [("pipeline", Scalar::Text)].iter().chain(columns);
+            let fields: Vec<_> =
+                columns.map(|&(name, scalar)| Field { name: name.into(), ty: scalar.into() }).collect();
             if !existing.contains(&name) {
                 client.execute(&create_table(client.dialect(), &name, &fields))?;
             }
         }
         let (writers, ours) = (table(client.dialect(), "writers"), self.is_ours(client.dialect()));
         let current = format!("SELECT CAST(writer AS TEXT), CAST(format AS TEXT) FROM {writers} WHERE {ours}");
+        let (writer, commits, pipeline) = (claim.writer, self.commits, client.dialect().literal(&self.pipeline));
         let take = match client.query(&current)?.first() {
             Some(row) if row[1] != FORMAT.to_string() => {
                 return Err(fatal!("the target was written by a later Tailrace; upgrade this one"));
             }
             Some(row) => {
                 claim.check_against(row[0].parse().unwrap_or_default())?;
-                format!("UPDATE {writers} SET writer = {} WHERE {ours}", claim.writer)
+                format!("UPDATE {writers} SET writer = {writer}, commits = {commits} WHERE {ours}")
             }
-            None => format!(
-                "INSERT INTO {writers} VALUES ({}, {}, {FORMAT})",
-                client.dialect().literal(&self.pipeline),
-                claim.writer
-            ),
+            None => format!("INSERT INTO {writers} VALUES ({pipeline}, {writer}, {commits}, {FORMAT})"),
         };
         client.execute(&take)?;
-        self.writer = claim.writer;
-        for leftover in existing.iter().filter(|table| table.name.starts_with(&self.scratch_prefix())) {
-            client.execute(&format!("DROP TABLE {}", client.dialect().table(leftover)))?;
-        }
+        self.writer = writer;
         client.execute("COMMIT").map(drop)
     }
 
-    /// Begins a transaction that commits only if no other writer has taken over.
+    /// Drops the scratch tables that are not `needed`, such as those that an earlier writer left.
+    pub fn sweep(&mut self, client: &mut dyn Client, needed: &BTreeSet<&TableName>) -> Result<()> {
+        let (tables, prefix) = (list_tables(client)?, self.scratch_prefix());
+        self.begin(client)?;
+        for leftover in tables.iter().filter(|table| table.name.starts_with(&prefix) && !needed.contains(table)) {
+            client.execute(&format!("DROP TABLE {}", client.dialect().table(leftover)))?;
+        }
+        self.commit(client, &State::default())
+    }
+
+    /// Begins a transaction that commits only if the target is as this writer left it.
     pub fn begin(&self, client: &mut dyn Client) -> Result<()> {
         client.execute("BEGIN")?;
         let (writers, ours) = (table(client.dialect(), "writers"), self.is_ours(client.dialect()));
+        let Self { writer, commits, .. } = self;
         // A write, so that a takeover during the transaction conflicts with it.
-        match client
-            .execute(&format!("UPDATE {writers} SET writer = writer WHERE {ours} AND writer = {}", self.writer))?
-        {
-            0 => Err(Claim::lost()),
+        let advance = format!(
+            "UPDATE {writers} SET commits = commits + 1 WHERE {ours} AND writer = {writer} AND commits = {commits}"
+        );
+        match client.execute(&advance)? {
+            0 => Err(transient!("the target has been restored from a backup, or has another writer")),
             _ => Ok(()),
         }
     }
 
+    pub fn is_overtaken(&self, client: &mut dyn Client) -> bool {
+        let is_overtaken = self.begin(client).is_err();
+        client.execute("ROLLBACK").is_ok() && is_overtaken
+    }
+
+    /// Lists the source tables that have a cause as stale, and the others no longer.
+    pub fn mark_stale(&self, client: &mut dyn Client, causes: &BTreeMap<TableName, Option<String>>) -> Result<()> {
+        let causes: Vec<_> = causes.iter().map(|(table, cause)| (table.to_string(), cause.as_deref())).collect();
+        self.put(client, ("stale", "source_table"), causes.iter().map(|(table, cause)| (table.as_str(), *cause)))
+    }
+
     /// Stores the changes to `state` and commits.
-    pub fn commit(&self, client: &mut dyn Client, state: &State) -> Result<()> {
-        let dialect = client.dialect();
-        let (table, ours, pipeline) = (table(dialect, "state"), self.is_ours(dialect), dialect.literal(&self.pipeline));
-        let keys: Vec<_> = state.entries().map(|(key, _)| dialect.literal(key)).collect();
-        let row = |(key, value): (&str, Option<&str>)| {
-            Some(format!("({pipeline}, {}, {})", dialect.literal(key), dialect.literal(value?)))
-        };
-        let rows: Vec<_> = state.entries().filter_map(row).collect();
+    pub fn commit(&mut self, client: &mut dyn Client, state: &State) -> Result<()> {
+        self.put(client, ("state", "entry"), state.entries())?;
+        client.execute("COMMIT").map(|_| self.commits += 1)
+    }
+
+    fn put<'a>(
+        &self,
+        client: &mut dyn Client,
+        (name, key): (&str, &str),
+        entries: impl Iterator<Item = (&'a str, Option<&'a str>)>,
+    ) -> Result<()> {
+        let (dialect, mut keys, mut rows) = (client.dialect(), Vec::new(), Vec::new());
+        let (table, ours, pipeline) = (table(dialect, name), self.is_ours(dialect), dialect.literal(&self.pipeline));
+        for (key, value) in entries {
+            keys.push(dialect.literal(key));
+            rows.extend(
+                value.map(|value| format!("({pipeline}, {}, {})", dialect.literal(key), dialect.literal(value))),
+            );
+        }
         if !keys.is_empty() {
-            client.execute(&format!("DELETE FROM {table} WHERE {ours} AND entry IN ({})", keys.join(", ")))?;
+            client.execute(&format!("DELETE FROM {table} WHERE {ours} AND {key} IN ({})", keys.join(", ")))?;
         }
         if !rows.is_empty() {
             client.execute(&format!("INSERT INTO {table} VALUES {}", rows.join(", ")))?;
         }
-        client.execute("COMMIT").map(drop)
+        Ok(())
     }
 
     fn scratch_prefix(&self) -> String {
         format!("{SCHEMA}${}$", self.pipeline)
     }
 
-    /// A name that no other writer uses, and that the next one will know for a leftover.
+    /// A name that no other writer uses, and that the next one will know for ours.
     pub fn scratch_table(&mut self, schema: &str) -> TableName {
-        self.scratch_tables += 1;
-        TableName::new(schema, format!("{}{}${}", self.scratch_prefix(), self.writer, self.scratch_tables))
+        self.scratch_tables.1 += 1;
+        TableName::new(schema, format!("{}{}${}", self.scratch_prefix(), self.scratch_tables.0, self.scratch_tables.1))
     }
 }

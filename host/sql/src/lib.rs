@@ -3,11 +3,14 @@
 mod apply;
 mod coalesce;
 mod estate;
+mod inspector;
 mod landing;
 mod ledger;
 mod sink;
 mod staging;
 mod target;
 
+pub use inspector::Inspector;
 pub use sink::{Options, SqlSink};
+pub use staging::rows_after;
 pub use target::{Client, Dialect, Field};

@@ -6,9 +6,9 @@
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, BooleanArray, Int64Array};
-use tailrace_core::{Changes, Identity, Result, Scalar, Table, TableName, Type};
+use tailrace_core::{Changes, Identity, Op, Result, Scalar, Table, TableName, Type, fatal};
 
-use crate::coalesce::{Mosaic, Net, Place};
+use crate::coalesce::{Mosaic, Net, Orphan, Place, coalesce};
 use crate::landing::create_table;
 use crate::ledger::Ledger;
 use crate::{Client, Field};
@@ -77,6 +77,25 @@ fn gather<T>(
     columns.iter().map(gather).collect()
 }
 
+fn whole_rows(
+    run: &[Changes],
+    all: &[usize],
+    added: &[Place],
+    mosaics: &[Mosaic],
+) -> impl Iterator<Item = Result<Vec<ArrayRef>>> {
+    let added = added.chunks(CHUNK_ROWS).map(|rows| gather(run, all, rows, |&place, _| place));
+    added.chain(mosaics.chunks(CHUNK_ROWS).map(|rows| gather(run, all, rows, |row, column| row.cells[column])))
+}
+
+/// The rows that a run leaves in a table that was empty, as those of a copy.
+pub fn rows_after(run: &[Changes]) -> Result<Vec<Changes>> {
+    let table = &run[0].table;
+    let net = coalesce(run).ok().filter(|net| net.mosaics.iter().all(|mosaic| mosaic.stored_as.is_none()));
+    let net = net.ok_or_else(|| fatal!("the log updates a row that {} does not have", table.name))?;
+    let all: Vec<_> = (0..table.columns.len()).collect();
+    whole_rows(run, &all, &net.added, &net.mosaics).map(|arrays| Ok(Changes::of_copy(table.clone(), arrays?))).collect()
+}
+
 pub struct Stager<'a> {
     pub client: &'a mut dyn Client,
     pub ledger: &'a mut Ledger,
@@ -85,24 +104,40 @@ pub struct Stager<'a> {
 }
 
 impl Stager<'_> {
-    pub fn stage(mut self, net: Net) -> Result<Staged> {
+    pub fn stage(mut self) -> Result<Result<Staged, Orphan>> {
+        let (run, table) = (self.run, self.run[0].table.clone());
+        // A copy's rows replace none, and need no coalescing.
+        if run.iter().flat_map(|batch| &batch.ops).all(|&op| op == Op::Read) {
+            let chunks = run.iter().map(|batch| Ok(batch.columns.iter().map(|cells| cells.values.clone()).collect()));
+            let added = self.added(self.goes_straight(), chunks)?;
+            return Ok(Ok(Staged { table, truncate: false, removed: None, added, partial: None }));
+        }
+        coalesce(run).map_or_else(|orphan| Ok(Err(orphan)), |net| self.net(net).map(Ok))
+    }
+
+    fn goes_straight(&self) -> bool {
+        self.wait == Wait::None && self.client.loads_in_transactions()
+    }
+
+    fn added(&mut self, goes_straight: bool, chunks: impl Iterator<Item = Result<Vec<ArrayRef>>>) -> Result<Added> {
+        let all: Vec<_> = (0..self.run[0].columns.len()).collect();
+        match goes_straight {
+            true => chunks.collect::<Result<_>>().map(Added::Chunks),
+            false => self.fill(self.fields('c', &all), chunks).map(Added::Table),
+        }
+    }
+
+    fn net(&mut self, net: Net) -> Result<Staged> {
         let (run, table) = (self.run, self.run[0].table.clone());
         let all: Vec<_> = (0..table.columns.len()).collect();
         let (partial, whole): (Vec<_>, Vec<_>) = net.mosaics.into_iter().partition(|mosaic| mosaic.stored_as.is_some());
         let removed = (!net.removed.is_empty()).then(|| self.removed(&all, &net.removed)).transpose()?;
         let partial = (!partial.is_empty()).then(|| self.partial(&all, &partial)).transpose()?;
 
-        let chunks = net.added.chunks(CHUNK_ROWS).map(|rows| gather(run, &all, rows, |&place, _| place));
-        let chunks =
-            chunks.chain(whole.chunks(CHUNK_ROWS).map(|rows| gather(run, &all, rows, |row, column| row.cells[column])));
         // Rows that are completed from the target, or that survive their twins, join the new ones in their table.
         let is_added_to = partial.is_some() || (removed.is_some() && table.identity == Identity::Multiset);
-        let goes_straight = (self.wait == Wait::None && self.client.loads_in_transactions())
-            || (net.added.is_empty() && whole.is_empty());
-        let added = match goes_straight && !is_added_to {
-            true => Added::Chunks(chunks.collect::<Result<_>>()?),
-            false => Added::Table(self.fill(self.fields('c', &all), chunks)?),
-        };
+        let goes_straight = self.goes_straight() || (net.added.is_empty() && whole.is_empty());
+        let added = self.added(goes_straight && !is_added_to, whole_rows(run, &all, &net.added, &whole))?;
         Ok(Staged { table, truncate: net.truncate, removed, added, partial })
     }
 

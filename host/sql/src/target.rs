@@ -44,6 +44,9 @@ pub trait Dialect {
 
     /// A query for the schema and name of every table and view.
     fn list_tables(&self) -> String;
+
+    /// A query for the schema, table and name of every column.
+    fn list_columns(&self) -> String;
 }
 
 pub trait Client {
@@ -62,6 +65,15 @@ pub trait Client {
         fields: &[Field],
         chunks: &mut dyn Iterator<Item = Result<Vec<ArrayRef>>>,
     ) -> Result<()>;
+
+    /// Reads all of a table's rows in chunks, each with an array for each of `fields`. Returns false if a column has
+    /// another type.
+    fn scan(
+        &mut self,
+        table: &TableName,
+        fields: &[Field],
+        visit: &mut dyn FnMut(Vec<ArrayRef>) -> Result<()>,
+    ) -> Result<bool>;
 
     /// Whether `load` may be part of the open transaction, which spares new rows the way through a staging table.
     fn loads_in_transactions(&self) -> bool;

@@ -1,7 +1,6 @@
 use std::io::IsTerminal;
 
 use tailrace_core::{Result, fatal};
-use tailrace_duckdb::Access;
 
 use super::say;
 use crate::pipeline::Pipeline;
@@ -33,7 +32,7 @@ pub fn drop(pipeline: &Pipeline, yes: bool) -> Result<()> {
     source.remove()?;
     let removed = kafka.and_then(|kafka| kafka.map(|(kafka, topics)| kafka.remove(&topics)).transpose());
     removed.map_err(|error| error.within("the source is clean; run this again for the topics and the checkpoint"))?;
-    target.map(|_| pipeline.sink(Access::Write, &pipeline.stop)?.forget()).transpose()?;
+    target.map(|_| pipeline.sink()?.forget()).transpose()?;
     say("removed");
     Ok(())
 }

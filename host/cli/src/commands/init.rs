@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::PathBuf;
 
-use tailrace_core::{Result, Signal, fatal};
+use tailrace_core::{Result, Signal, State, fatal};
 use tailrace_postgres::{Admin, Config, has_password};
 
 use super::say;
@@ -21,7 +21,7 @@ pub fn init(url: &str, name: Option<String>, output: Option<PathBuf>, stop: &Sig
             .take(Name::LONGEST)
             .collect(),
     };
-    let tables = source.check()?.tables;
+    let tables = source.check(&State::default())?.tables;
     let schemas: BTreeSet<_> = tables.iter().map(|table| format!("{}.*", table.name.schema)).collect();
     let patterns: Vec<_> = if schemas.is_empty() { vec!["public.*".into()] } else { schemas.into_iter().collect() };
 

@@ -4,6 +4,7 @@ pub mod init;
 pub mod query;
 pub mod refresh;
 pub mod run;
+pub mod verify;
 
 use std::io::Write;
 

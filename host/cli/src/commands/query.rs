@@ -15,7 +15,7 @@ pub enum Format {
 
 pub fn query(pipeline: &Pipeline, sql: &str, format: Format) -> Result<()> {
     let nested = if format == Format::Jsonl { Nested::AsJson } else { Nested::AsText };
-    let answer = pipeline.target(Access::Read, &pipeline.stop)?.ask(sql, nested)?;
+    let answer = pipeline.target(Access::Read)?.ask(sql, nested)?;
     let mut out = BufWriter::new(io::stdout().lock());
     match format {
         Format::Table => table(answer, &mut out)?,

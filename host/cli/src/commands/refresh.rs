@@ -1,75 +1,62 @@
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use tailrace_core::{Origin, Patterns, Request, Result, TableName, fatal, nearest};
-use tailrace_duckdb::Access;
-use tailrace_postgres::Admin;
+use tailrace_core::{Origin, Request, Result, TableName, fatal};
+use tailrace_engine::Rehearsal;
 
 use super::say;
+use crate::onlooker::Onlooker;
 use crate::pipeline::Pipeline;
-use crate::presence::Presence;
 
 /// Each look takes the target from the pipeline for a moment.
-const LOOK_INTERVAL: Duration = Duration::from_secs(1);
-/// Longer than a stage's pause between retries.
-const LONGEST_ABSENCE: Duration = Duration::from_secs(20);
+const LOOK_INTERVAL: Duration = Duration::from_millis(500);
 
 pub fn refresh(pipeline: &Pipeline, tables: Vec<String>) -> Result<()> {
-    let tables = if tables.is_empty() { vec!["*".into()] } else { tables };
     let config = pipeline.source()?;
-    let mut source = Admin::connect(&config, &pipeline.stop)?;
-    let wanted = select(&mut source, &tables.clone().into())?;
+    let onlooker = Onlooker::new(pipeline, &config)?;
+    let (wanted, report) = onlooker.select(&tables)?;
+    if let Some((_, obstacle)) = report.obstacles.iter().find(|(table, _)| wanted.contains(table)) {
+        return Err(fatal!("{obstacle}"));
+    }
     let old = copies(pipeline)?;
-    pipeline.requests(pipeline.cluster()?)?.ask(&Request::refresh(tables, "a refresh was asked for"))?;
-
-    // Running a stage that is running already would fence it off.
-    match (source.is_capturing()?, Presence::is_held(pipeline)?) {
-        (false, false) => super::run::run(pipeline, None, true)?,
-        (true, false) if !pipeline.target_path()?.exists() => {
-            say("asked for the copy; the target is not on this machine, so this does not wait for it");
-            return Ok(());
+    let patterns = if tables.is_empty() { vec!["*".into()] } else { tables };
+    onlooker.ask(&Request::refresh(patterns, "a refresh was asked for"))?;
+    if !onlooker.is_running()? {
+        super::run::run(pipeline, None, true)?;
+    } else if onlooker.is_target_elsewhere()? {
+        say("asked for the copy; the target is not on this machine, so this does not wait for it");
+        return Ok(());
+    } else {
+        let origins: Vec<_> =
+            report.tables.iter().map(|table| &table.origin).filter(|origin| wanted.contains(&origin.table)).collect();
+        log::info!("asked the running pipeline for the copy; it goes on if this is interrupted");
+        while !are_replaced(pipeline, &wanted, &old)? {
+            refuse_waiting(&onlooker, &origins)?;
+            onlooker.check_running().map_err(|error| error.within("the request is stored, and will be met later"))?;
+            pipeline.stop.sleep(LOOK_INTERVAL)?;
         }
-        _ => wait(pipeline, &mut source, &wanted, &old)?,
     }
     wanted.iter().for_each(|table| say(format_args!("refreshed {table}")));
     Ok(())
 }
 
-fn select(source: &mut Admin, patterns: &Patterns) -> Result<Vec<TableName>> {
-    let report = source.check()?;
-    let names: Vec<_> = report.tables.iter().map(|table| table.name.to_string()).collect();
-    if let Some(pattern) = patterns.unmatched(&names).next() {
-        return Err(fatal!("no captured table matches {pattern}{}", nearest(pattern, &names)));
-    }
-    if let Some((_, obstacle)) = report.obstacles.iter().find(|(table, _)| patterns.matches(table)) {
-        return Err(fatal!("{obstacle}"));
-    }
-    Ok(report.tables.iter().map(|table| table.name.clone()).filter(|table| patterns.matches(table)).collect())
+pub fn copies(pipeline: &Pipeline) -> Result<Vec<Origin>> {
+    Ok(pipeline.inspector()?.map(|target| target.copies()).unwrap_or_default())
 }
 
-fn copies(pipeline: &Pipeline) -> Result<Vec<Origin>> {
-    if pipeline.target_path()?.exists() {
-        pipeline.sink(Access::Read, &pipeline.stop)?.copies()
-    } else {
-        Ok(Vec::new())
-    }
+pub fn are_replaced(pipeline: &Pipeline, tables: &[TableName], old: &[Origin]) -> Result<bool> {
+    let now = copies(pipeline)?;
+    Ok(tables.iter().all(|table| now.iter().any(|copy| copy.table == *table && !old.contains(copy))))
 }
 
-fn wait(pipeline: &Pipeline, source: &mut Admin, wanted: &[TableName], old: &[Origin]) -> Result<()> {
-    log::info!("asked the running pipeline for the copy; it goes on if this is interrupted");
-    let mut last_seen = Instant::now();
-    loop {
-        let now = copies(pipeline)?;
-        if wanted.iter().all(|table| now.iter().any(|copy| copy.table == *table && !old.contains(copy))) {
-            return Ok(());
+/// A table that waits for the user would never arrive.
+fn refuse_waiting(onlooker: &Onlooker, origins: &[&Origin]) -> Result<()> {
+    let pipeline = onlooker.pipeline;
+    for stage in pipeline.stages().into_iter().filter(|&stage| !pipeline.transform_specs(stage).is_empty()) {
+        let stage =
+            Rehearsal::new(&[], &pipeline.spec.source.tables, &pipeline.state(stage, onlooker.cluster.as_deref())?)?;
+        if let Some(lag) = origins.iter().filter_map(|origin| stage.lag(origin)).find(|lag| lag.needs_user) {
+            return Err(fatal!("{}", lag.message));
         }
-        let absent = [("capture", source.is_capturing()?), ("the sink", Presence::is_held(pipeline)?)];
-        match absent.into_iter().find(|(_, is_running)| !is_running) {
-            Some((stage, _)) if last_seen.elapsed() > LONGEST_ABSENCE => {
-                return Err(fatal!("{stage} is not running; the request is stored, and will be met once it is"));
-            }
-            Some(_) => {}
-            None => last_seen = Instant::now(),
-        }
-        pipeline.stop.sleep(LOOK_INTERVAL)?;
     }
+    Ok(())
 }

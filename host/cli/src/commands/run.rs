@@ -1,8 +1,8 @@
 use std::sync::{Arc, Mutex};
 
-use tailrace_core::{Error, Next, Request, Requests, Result, Severity, Signal, Sink, Source, Spoiled, fatal};
-use tailrace_duckdb::Access;
-use tailrace_engine::{Ending, Progress, Stage};
+use tailrace_core::{Error, Next, Request, Requests, Result, Severity, Signal, Sink, Source, TableName, fatal};
+
+use tailrace_engine::{Ending, Lag, Progress, Stage};
 use tailrace_kafka::{Cluster, Depth, KafkaSink, KafkaSource};
 use tailrace_postgres::PostgresSource;
 
@@ -46,13 +46,16 @@ pub fn run(pipeline: &Pipeline, only: Option<StageName>, once: bool) -> Result<(
         true => (MOST_ROUNDS, "that has happened after each of several copies, so remove the cause"),
         false => (1, "run the capture stage, which has been asked for a copy, and then this one"),
     };
-    while let Some(waiting) = run.all()?.first() {
+    loop {
+        let (waiting, mut lags): (Vec<_>, Vec<_>) = run.all()?.into_iter().partition(|lag| lag.needs_user);
+        lags.retain(|lag| waiting.iter().all(|waiting| waiting.table != lag.table));
         rounds_left -= 1;
-        if rounds_left == 0 {
-            return Err(fatal!("{waiting}; {remedy}"));
+        match lags.first() {
+            None => return waiting.first().map_or(Ok(()), |lag| Err(fatal!("{}", lag.message))),
+            Some(lag) if rounds_left == 0 => return Err(fatal!("{}; {remedy}", lag.message)),
+            Some(_) => {}
         }
     }
-    Ok(())
 }
 
 struct Run<'a> {
@@ -64,8 +67,8 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    /// Runs each stage on a thread, and says what still waits for a copy. One stage's failure stops the others.
-    fn all(&self) -> Result<Vec<String>> {
+    /// Runs each stage on a thread, and says what is not up to date. One stage's failure stops the others.
+    fn all(&self) -> Result<Vec<Lag>> {
         let (stop, mut previous_done) = (&self.pipeline.stop, Signal::default());
         previous_done.raise();
         let outcomes: Vec<_> = std::thread::scope(|scope| {
@@ -92,7 +95,7 @@ impl Run<'_> {
         Ok(outcomes.into_iter().collect::<Result<Vec<_>>>()?.concat())
     }
 
-    fn one(&self, stage: StageName, writer_done: Signal) -> Result<Vec<String>> {
+    fn one(&self, stage: StageName, writer_done: Signal) -> Result<Vec<Lag>> {
         let (pipeline, name, once) = (self.pipeline, stage.as_str(), self.ending == Ending::Once);
         let requests = pipeline.requests(self.cluster.clone())?;
         let refreshes = Arc::new(Watched { requests: requests.clone(), cause: Mutex::default() });
@@ -112,7 +115,7 @@ impl Run<'_> {
         let sink = || -> Result<Box<dyn Sink>> {
             Ok(match self.cluster.clone().zip(pipeline.log_written_by(stage)) {
                 Some((cluster, log)) => Box::new(KafkaSink::new(cluster, name, log)?),
-                None => Box::new(pipeline.sink(Access::Write, &pipeline.stop)?),
+                None => Box::new(pipeline.sink()?),
             })
         };
         let stage = Stage {
@@ -125,11 +128,10 @@ impl Run<'_> {
             progress: (self.stages.first() == Some(&stage)).then_some(&self.copies as &dyn Progress),
             ending: self.ending,
         };
-        let stale = stage
-            .run(&pipeline.stop)?
-            .into_iter()
-            .map(|Spoiled { origin, cause }| format!("{} is stale ({cause})", origin.table));
-        Ok(stale.chain(refreshes.cause.lock().unwrap().take()).collect())
+        let mut lags = stage.run(&pipeline.stop)?;
+        let gap = refreshes.cause.lock().unwrap().take();
+        lags.extend(gap.map(|message| Lag { table: TableName::default(), message, needs_user: false }));
+        Ok(lags)
     }
 }
 

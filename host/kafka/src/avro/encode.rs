@@ -1,7 +1,8 @@
 use std::sync::Arc;
 
-use tailrace_core::{Changes, Identity, Op, Reader, Result, Stamp, Table, calendar};
+use tailrace_core::{Changes, Op, Reader, Result, Stamp, Table, calendar};
 
+use super::schema::has_optional_keys;
 use super::value::{placeholder, put_bytes, put_cell, put_long};
 use super::{NULL, OPERATIONS, SOME};
 
@@ -161,7 +162,7 @@ impl Batch<'_> {
         for (place, &column) in self.encoder.key.iter().enumerate() {
             let at = out.len();
             put_cell(table.columns[column].ty, &self.readers[column], row, out);
-            if let Identity::Key(_) = table.identity {
+            if !has_optional_keys(table) {
                 out.remove(at); // Such a key's fields are not unions.
             }
             if place < table.identity.group().len() {

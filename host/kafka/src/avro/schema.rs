@@ -25,7 +25,7 @@ pub fn schema(table: &Table, topic: &str, part: Part) -> Value {
     let record = |name: &str, fields| record(&namespace, name, format!("{topic}.{name}"), fields);
     match part {
         Part::Key => {
-            let nullable = matches!(table.identity, Identity::Children { .. });
+            let nullable = has_optional_keys(table);
             record("Key", table.identity.key().into_iter().map(|i| column(&table.columns[i], nullable)).collect())
         }
         Part::Value => {
@@ -44,6 +44,11 @@ pub fn schema(table: &Table, topic: &str, part: Part) -> Value {
             record("Envelope", fields)
         }
     }
+}
+
+/// Deleting a parent's children leaves the rest of their key out.
+pub fn has_optional_keys(table: &Table) -> bool {
+    table.has_null_keys || matches!(table.identity, Identity::Children { .. })
 }
 
 /// The schema and its fingerprint, for Avro's single-object encoding.

@@ -1,0 +1,64 @@
+//! Runs a stage's transforms as a new copy would, outside the stage and with no effect on it.
+
+use std::sync::Arc;
+
+use tailrace_core::{Changes, Origin, Patterns, Reach, Result, State, Table, TableName};
+
+use crate::chain::{Chain, Memory, Outputs};
+use crate::lineage::{Lineages, Standing};
+use crate::{Lag, Transform};
+
+pub struct Rehearsal<'a>(Lineages<'a>);
+
+/// The tables of one origin on their way through a stage.
+pub struct Run<'a> {
+    chain: Chain<'a>,
+    memory: Memory,
+}
+
+impl<'a> Rehearsal<'a> {
+    /// `state` is the stage's.
+    pub fn new(transforms: &'a [Transform], selected: &'a Patterns, state: &State) -> Result<Self> {
+        Lineages::load(transforms, selected, state).map(Self)
+    }
+
+    /// How far the stage has come.
+    pub fn reach(&self) -> Reach {
+        self.0.stored.reach
+    }
+
+    /// `None` if the stage is keeping a copy of that very table up to date.
+    pub fn lag(&self, origin: &Origin) -> Option<Lag> {
+        match self.0.by_name.get(&origin.table) {
+            Some(lineage) if lineage.origin.id == origin.id && !matches!(lineage.standing, Standing::Retired) => {
+                lineage.lag()
+            }
+            _ => {
+                let table = origin.table.clone();
+                Some(Lag { message: format!("{table} has yet to be copied"), table, needs_user: false })
+            }
+        }
+    }
+
+    /// The tables that the transforms have met, each after its source table.
+    pub fn names(&self) -> impl Iterator<Item = (&TableName, &TableName)> {
+        self.0.by_name.iter().flat_map(|(origin, lineage)| lineage.memory.names.iter().map(move |name| (origin, name)))
+    }
+
+    pub fn begin(&self, origin: &Origin) -> Run<'a> {
+        Run { chain: Chain::new(self.0.transforms), memory: self.0.successor(origin, Vec::new()).memory }
+    }
+}
+
+impl Run<'_> {
+    /// One batch for each output table, some of them empty.
+    pub fn transform(&mut self, batches: Vec<Changes>) -> Result<Vec<Changes>> {
+        Ok(self.chain.run(batches, &mut self.memory)?.batches)
+    }
+
+    /// The tables that the stage's transform at `index` makes of `tables`.
+    pub fn plan_one(&mut self, index: usize, tables: &[Arc<Table>]) -> Result<Vec<Arc<Table>>> {
+        let inputs = Outputs { batches: tables.iter().cloned().map(Changes::empty).collect(), spoiled: None };
+        Ok(self.chain.run_one(index, inputs, &mut self.memory)?.tables())
+    }
+}

@@ -1,0 +1,144 @@
+//! One comparison of some tables, all at one commit of the source.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tailrace_core::{Audit, Changes, Result, Signal, Spoiled, Table, TableName};
+use tailrace_engine::{Rehearsal, Run};
+use tailrace_sql::Inspector;
+
+use crate::overlay::Overlay;
+use crate::tally::{Hasher, Suspects, Tallies};
+use crate::{Subject, Verdict};
+
+pub enum Outcome {
+    Settled(Verdict),
+    /// These ranges differ, and their rows have yet to be seen.
+    Suspect(Suspects),
+    /// The target's tables or columns are not the expected ones.
+    Misfit(String),
+    /// It waits for a copy.
+    Behind(String),
+    Altered,
+}
+
+pub struct Pass<'a> {
+    pub subject: &'a dyn Subject,
+    pub hasher: &'a Hasher,
+    /// By origin, the ranges whose rows to keep.
+    pub suspects: &'a BTreeMap<TableName, Suspects>,
+    pub stop: &'a Signal,
+}
+
+/// A source table whose part of the target has been read.
+struct Halfway<'a> {
+    table: Arc<Table>,
+    runs: Vec<Run<'a>>,
+    found: Tallies<'a>,
+}
+
+fn transform(runs: &mut [Run], changes: Changes) -> Result<Vec<Changes>> {
+    runs.iter_mut().try_fold(vec![changes], |batches, run| run.transform(batches))
+}
+
+impl<'a> Pass<'a> {
+    pub fn run(&self, is_wanted: &dyn Fn(&TableName) -> bool) -> Result<Vec<(TableName, Outcome)>> {
+        let mut audit = self.subject.audit(is_wanted)?;
+        let held_back = |(table, cause)| (table, Outcome::Settled(Verdict::HeldBack(cause)));
+        let mut outcomes: Vec<_> = audit.obstacles().into_iter().map(held_back).collect();
+        if audit.tables().is_empty() {
+            return Ok(outcomes);
+        }
+        // All of the target comes first, so that the pipeline has it back soon.
+        let (mut target, position) = self.await_target(&mut *audit)?;
+        let states = self.subject.earlier_states()?;
+        let stages = self.subject.transforms().iter().zip(states.iter().chain([&target.state]));
+        let stages = stages.map(|(transforms, state)| Rehearsal::new(transforms, self.subject.selected(), state));
+        let (stages, damaged) = (stages.collect::<Result<Vec<_>>>()?, target.damaged()?);
+        let mut halfway = Vec::new();
+        for table in audit.tables() {
+            match self.read_target(&table, &stages, &damaged, &mut target)? {
+                Ok(read) => halfway.push(read),
+                Err(outcome) => outcomes.push((table.name.clone(), outcome)),
+            }
+        }
+        drop(target);
+
+        let changes = audit.changes(position)?.into_iter();
+        let mut changes: BTreeMap<_, _> = changes.map(|changes| (changes.table.name.clone(), changes)).collect();
+        for read in halfway {
+            let name = read.table.name.clone();
+            let outcome = self.read_source(read, changes.remove(&name), &mut *audit)?;
+            outcomes.push((name, outcome));
+        }
+        Ok(outcomes)
+    }
+
+    /// The target at a commit that is not before the snapshot, and that commit's position.
+    fn await_target(&self, audit: &mut dyn Audit) -> Result<(Inspector, u64)> {
+        self.subject.prompt(audit.position())?;
+        let mut pause = Signal::TICK / 2;
+        loop {
+            if let Some(target) = self.subject.target()? {
+                let reach = Rehearsal::new(&[], self.subject.selected(), &target.state)?.reach();
+                // A position beyond the log is from before the source was restored.
+                if reach.surveyed >= audit.position() && reach.position <= audit.log_end()? {
+                    return Ok((target, reach.position));
+                }
+            }
+            self.subject.check_progress()?;
+            self.stop.sleep(pause)?;
+            pause = (pause * 2).min(Duration::from_secs(1));
+        }
+    }
+
+    fn read_target(
+        &self,
+        table: &Arc<Table>,
+        stages: &[Rehearsal<'a>],
+        damaged: &[Spoiled],
+        target: &mut Inspector,
+    ) -> Result<Result<Halfway<'a>, Outcome>> {
+        let (origin, differs) = (&table.origin, |line| Ok(Err(Outcome::Settled(Verdict::Differs(vec![line])))));
+        if let Some(lag) = stages.iter().filter_map(|stage| stage.lag(origin)).find(|lag| lag.needs_user) {
+            return Ok(Err(Outcome::Settled(Verdict::HeldBack(lag.message))));
+        }
+        if let Some(lag) = stages.last().and_then(|stage| stage.lag(origin)) {
+            return Ok(Err(Outcome::Behind(lag.message)));
+        }
+        if let Some(damage) = damaged.iter().find(|damage| damage.origin.table == origin.table) {
+            return differs(damage.cause.clone());
+        }
+        let mut runs: Vec<_> = stages.iter().map(|stage| stage.begin(origin)).collect();
+        let outputs = transform(&mut runs, Changes::empty(table.clone()))?;
+        let outputs: Vec<_> = outputs.into_iter().map(|batch| batch.table).collect();
+        if let Some(misfit) = target.misfit(&origin.table, &outputs) {
+            return Ok(Err(Outcome::Misfit(misfit)));
+        }
+        let mut found = Tallies::new(self.hasher, self.suspects.get(&origin.table));
+        for output in &outputs {
+            if !target.scan(output, |rows| self.stop.check().map(|()| found.add(&rows)))? {
+                return differs(format!("a column of {} has another type in the target", output.name));
+            }
+        }
+        Ok(Ok(Halfway { table: table.clone(), runs, found }))
+    }
+
+    fn read_source(&self, mut read: Halfway, changes: Option<Changes>, audit: &mut dyn Audit) -> Result<Outcome> {
+        let suspects = self.suspects.get(&read.table.name);
+        let (mut expected, mut overlay) = (Tallies::new(self.hasher, suspects), Overlay::new(changes));
+        let mut add =
+            |rows| transform(&mut read.runs, rows).map(|outputs| outputs.iter().for_each(|rows| expected.add(rows)));
+        if !audit.read(&read.table.name, &mut |rows| add(overlay.untouched(rows)?))? {
+            return Ok(Outcome::Altered);
+        }
+        overlay.finish()?.into_iter().try_for_each(add)?;
+        let differing = expected.differing(&read.found);
+        Ok(match suspects {
+            _ if differing.is_empty() => Outcome::Settled(Verdict::Equal(expected.rows())),
+            None => Outcome::Suspect(expected.choose(differing, &read.found)),
+            Some(_) => Outcome::Settled(Verdict::Differs(expected.explain(&differing, &read.found))),
+        })
+    }
+}
