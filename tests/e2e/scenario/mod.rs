@@ -1,37 +1,60 @@
-//! Plays each file of `tests/scenarios` four ways. `tests/README.md` describes the format.
+//! Plays each file of `tests/scenarios` eight ways. `tests/README.md` describes the format.
 
+mod checks;
+mod killer;
 mod parse;
 mod play;
+mod runner;
+mod servers;
 
-use play::{Mode, play};
-use tailrace_tests::Route;
+use std::fs;
+
+pub use play::play;
+pub use runner::{Mode, Way, Weather};
+use tailrace_tests::repository;
+
+/// Declares a test for each way to play a scenario, which passes that way to `$play`.
+macro_rules! in_each_way {
+    ($play:expr) => {
+        $crate::scenario::in_each_way! { $play;
+            direct_once_clean: Direct Once Clean,
+            direct_once_killed: Direct Once Killed,
+            direct_live_clean: Direct Live Clean,
+            direct_live_killed: Direct Live Killed,
+            kafka_once_clean: Kafka Once Clean,
+            kafka_once_killed: Kafka Once Killed,
+            kafka_live_clean: Kafka Live Clean,
+            kafka_live_killed: Kafka Live Killed,
+        }
+    };
+    ($play:expr; $($name:ident: $route:ident $mode:ident $weather:ident,)*) => {$(
+        #[test]
+        fn $name() {
+            use $crate::scenario::{Mode, Way, Weather};
+            $play(Way { route: tailrace_tests::Route::$route, mode: Mode::$mode, weather: Weather::$weather });
+        }
+    )*};
+}
+pub(crate) use in_each_way;
 
 macro_rules! scenario {
     ($name:ident) => {
         mod $name {
-            use super::*;
-
-            #[test]
-            fn direct_once() {
-                play(stringify!($name), Route::Direct, Mode::Once);
-            }
-
-            #[test]
-            fn direct_live() {
-                play(stringify!($name), Route::Direct, Mode::Live);
-            }
-
-            #[test]
-            fn kafka_once() {
-                play(stringify!($name), Route::Kafka, Mode::Once);
-            }
-
-            #[test]
-            fn kafka_live() {
-                play(stringify!($name), Route::Kafka, Mode::Live);
-            }
+            in_each_way!(|way| super::play_file(stringify!($name), way));
         }
     };
 }
 
 include!(concat!(env!("OUT_DIR"), "/scenarios.rs"));
+
+fn play_file(name: &str, way: Way) {
+    let file = format!("tests/scenarios/{name}.scenario");
+    play(&file, &fs::read_to_string(repository().join(&file)).unwrap(), way);
+}
+
+/// `TAILRACE_SEED`, or else a number that is fixed for each test.
+pub fn seed(name: &str, way: Way) -> u64 {
+    let way = [way.route as u8, way.mode as u8, way.weather as u8];
+    let fixed = name.bytes().chain(way).fold(0, |hash: u32, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
+    std::env::var("TAILRACE_SEED").map_or(fixed.into(), |seed| seed.parse().unwrap())
+}

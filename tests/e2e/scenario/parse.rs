@@ -1,8 +1,7 @@
 //! A step is a word at the start of a line, the rest of that line, and the indented lines below it.
 
 pub struct Scenario {
-    pub isolated: bool,
-    pub oldest_postgres: u32,
+    pub oldest_postgres: Option<u32>,
     /// Each with its line number.
     pub steps: Vec<(usize, Step)>,
 }
@@ -13,17 +12,22 @@ pub enum Step {
     Start,
     Stop,
     Restart,
+    Refresh(String),
+    Repartition { table: String, count: usize },
     Begin(String),
     Commit,
     StartThenCommit,
     Expect { query: String, rows: Vec<String> },
     Equal { target: String, source: String },
     Mirrors(Vec<String>),
+    Hides(String),
+    NoCopy(Vec<String>),
+    Holds { words: Vec<String>, sql: String },
     Fails { words: Vec<String>, sql: String },
 }
 
 pub fn parse(text: &str) -> Scenario {
-    let mut scenario = Scenario { isolated: false, oldest_postgres: 0, steps: Vec::new() };
+    let mut scenario = Scenario { oldest_postgres: None, steps: Vec::new() };
     let mut lines = (1..).zip(text.lines()).filter(|(_, line)| !line.is_empty() && !line.starts_with('#')).peekable();
     while let Some((number, line)) = lines.next() {
         let (word, rest) = line.split_once(' ').unwrap_or((line, ""));
@@ -32,14 +36,10 @@ pub fn parse(text: &str) -> Scenario {
             body.push(line[2..].to_owned());
         }
         let whole = format!("{rest}\n{}", body.join("\n"));
-        let list = || rest.split(", ").map(String::from).collect();
+        let list = || rest.split_terminator(", ").map(String::from).collect();
         let step = match word {
-            "isolated" => {
-                scenario.isolated = true;
-                continue;
-            }
             "needs-postgres" => {
-                scenario.oldest_postgres = rest.parse().unwrap();
+                scenario.oldest_postgres = Some(rest.parse().unwrap());
                 continue;
             }
             "config" => Step::Config(whole),
@@ -47,6 +47,11 @@ pub fn parse(text: &str) -> Scenario {
             "start" => Step::Start,
             "stop" => Step::Stop,
             "restart" => Step::Restart,
+            "refresh" => Step::Refresh(rest.into()),
+            "repartition" => {
+                let (table, count) = rest.split_once(' ').unwrap();
+                Step::Repartition { table: table.into(), count: count.parse().unwrap() }
+            }
             "begin" => Step::Begin(whole),
             "commit" => Step::Commit,
             "start-then-commit" => Step::StartThenCommit,
@@ -54,6 +59,9 @@ pub fn parse(text: &str) -> Scenario {
             "equal" if body.is_empty() => Step::Equal { target: rest.into(), source: rest.into() },
             "equal" => Step::Equal { target: rest.into(), source: body.join("\n") },
             "mirrors" => Step::Mirrors(list()),
+            "hides" => Step::Hides(rest.into()),
+            "no-copy" => Step::NoCopy(list()),
+            "holds" => Step::Holds { words: list(), sql: body.join("\n") },
             "fails" => Step::Fails { words: list(), sql: body.join("\n") },
             _ => panic!("line {number}: there is no step `{word}`"),
         };

@@ -1,158 +1,131 @@
-use std::fs;
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
 
-use tailrace_tests::{Database, OpenTransaction, Pipeline, Process, Route, Signal, eventually, repository};
+use rdkafka::ClientConfig;
+use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions};
+use tailrace_tests::{Database, Kafka, OpenTransaction, Route, ensure, eventually};
 
 use super::parse::{Step, parse};
-use crate::assert_ok;
+use super::runner::{Ending, Runner, Way, Weather};
+use super::servers::Lease;
+use super::{checks, seed};
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Mode {
-    /// `run --once` follows each change, and an expectation must hold at once.
-    Once,
-    /// One `run` goes on across the changes, and an expectation must come to hold.
-    Live,
-}
-
-pub fn play(name: &str, route: Route, mode: Mode) {
-    let file = format!("tests/scenarios/{name}.scenario");
-    let scenario = parse(&fs::read_to_string(repository().join(&file)).unwrap());
-    let source = if scenario.isolated { Database::isolated(&[]) } else { Database::shared() };
-    let version: u32 = source.value("SELECT current_setting('server_version_num')::int / 10000").parse().unwrap();
-    if version < scenario.oldest_postgres {
-        return println!("{file} does not apply to Postgres {version}");
+pub fn play(name: &str, text: &str, way: Way) {
+    let (scenario, server) = (parse(text), Lease::take());
+    let source = Database::on(server.0.clone());
+    if let Some(oldest) = scenario.oldest_postgres
+        && source.finds(&format!("SELECT 1 WHERE current_setting('server_version_num')::int >= {oldest}0000")).is_err()
+    {
+        return println!("{name} needs Postgres {oldest}");
     }
 
-    source.sql("CREATE SCHEMA harness; CREATE TABLE harness.marks (id serial PRIMARY KEY)");
-    let pipeline = Pipeline::new(&source, route).with("source.tables = ['public.*', 'harness.*']");
-    let mut player = Player { state: State::Stopped, transaction: None, route, mode, pipeline, source };
+    let runner = Runner::new(source, way, seed(name, way));
+    let mut player = Player { transaction: None, runner, route: way.route, change_began: 0, is_whole: false };
     for (line, step) in scenario.steps {
         // Seen only on a failure, where the last one is the step that failed.
-        println!("{file}:{line}");
+        println!("{name}:{line}");
         player.take(step);
     }
-}
-
-enum State {
-    Stopped,
-    BetweenRuns,
-    Running(Box<Process>),
+    if way.weather == Weather::Clean && player.is_whole {
+        println!("{name}: the final verify");
+        player.runner.pipeline.command("verify", &[]).succeeds().prints(&[": equal"]);
+    }
 }
 
 struct Player {
-    state: State,
     transaction: Option<OpenTransaction>,
+    runner: Runner,
     route: Route,
-    mode: Mode,
-    pipeline: Pipeline,
-    source: Database,
+    /// Where in the log the last change began.
+    change_began: usize,
+    /// The last change ended with no failure and no table held.
+    is_whole: bool,
 }
 
 impl Player {
     fn take(&mut self, step: Step) {
+        let runner = &mut self.runner;
         match step {
-            Step::Config(toml) => {
-                let mut config: toml::Table = toml.parse().unwrap();
-                config.retain(|key, _| key != "kafka" || self.route == Route::Kafka);
-                self.pipeline.configure(&config.to_string());
-            }
-            Step::Sql(script) => {
-                self.source.sql(&script);
-                self.catch_up();
-            }
+            Step::Config(toml) => runner.configure(&toml),
+            Step::Sql(script) if !runner.is_started => runner.source.sql(&script),
+            Step::Sql(script) => self.change(Ending::CaughtUp, |runner| runner.source.sql(&script)),
+            Step::Holds { words, sql } => self.change(Ending::Held(&words), |runner| runner.source.sql(&sql)),
+            Step::Fails { words, sql } => self.change(Ending::Failed(&words), |runner| runner.source.sql(&sql)),
             Step::Start => {
-                assert!(matches!(self.state, State::Stopped), "the pipeline has been started already");
-                self.start();
+                assert!(!runner.is_started, "the pipeline has been started already");
+                self.change(Ending::CaughtUp, |_| {});
             }
-            Step::Stop => self.stop(),
-            Step::Restart => {
-                // Dropping a process kills it.
-                self.state = State::Stopped;
-                self.start();
+            Step::Stop => runner.stop(),
+            Step::Restart => self.change(Ending::CaughtUp, Runner::kill),
+            Step::Refresh(table) => _ = runner.pipeline.command("refresh", &["--table", &table]).succeeds(),
+            Step::Repartition { table, count } if self.route == Route::Kafka => {
+                repartition(&format!("{}.{table}", runner.source.name), count);
             }
-            Step::Begin(script) => self.transaction = Some(self.source.begin(&script)),
+            Step::Repartition { .. } => {}
+            Step::Begin(script) => self.transaction = Some(runner.source.begin(&script)),
             Step::Commit => {
-                self.commit();
-                self.catch_up();
+                let transaction = self.transaction.take().expect("no transaction has begun");
+                self.change(Ending::CaughtUp, |_| transaction.commit());
             }
-            Step::StartThenCommit => self.start_then_commit(),
-            Step::Expect { query, rows } => self.expect(|pipeline, _| pipeline.query(&query)?.are(&rows)),
-            Step::Equal { target, source } => {
-                let expected = self.source.rows(&source);
-                self.expect(|pipeline, _| pipeline.query(&target)?.are(&expected.lines));
+            Step::StartThenCommit => {
+                let transaction = self.transaction.take().expect("no transaction has begun");
+                self.change(Ending::CaughtUp, |runner| {
+                    runner.launch();
+                    eventually(|| runner.source.finds("SELECT pid FROM pg_locks WHERE NOT granted"));
+                    transaction.commit();
+                });
             }
-            Step::Mirrors(tables) => self.expect(|pipeline, source| {
-                tables.iter().try_for_each(|table| pipeline.mirrors(source, &format!("public.{table}")))
-            }),
-            Step::Fails { words, sql } => {
-                self.source.sql(&sql);
-                let run = match std::mem::replace(&mut self.state, State::Stopped) {
-                    State::Running(run) => *run,
-                    _ => self.launch(),
-                };
-                run.wait().fails(&words.iter().map(String::as_str).collect::<Vec<_>>());
+            Step::Expect { query, rows } => runner.expect(|runner| runner.pipeline.query(&query)?.are(&rows)),
+            Step::Equal { target, source } => self.equal(&target, &source),
+            Step::Mirrors(tables) => {
+                let query = checks::contents(&runner.source, &tables);
+                self.equal(&query, &query);
             }
+            Step::Hides(word) => self.hides(&word),
+            Step::NoCopy(tables) => self.no_copy(&tables),
         }
     }
 
-    fn launch(&self) -> Process {
-        self.pipeline.spawn("run", if self.mode == Mode::Once { &["--once"] } else { &[] })
+    fn change(&mut self, ending: Ending, make: impl FnOnce(&mut Runner)) {
+        self.change_began = self.runner.log().len();
+        make(&mut self.runner);
+        self.runner.catch_up(ending);
+        self.is_whole = matches!(ending, Ending::CaughtUp);
     }
 
-    fn start(&mut self) {
-        let run = self.launch();
-        self.settle(run);
+    fn equal(&mut self, target: &str, source: &str) {
+        let expected = self.runner.source.rows(source);
+        self.runner.expect(|runner| runner.pipeline.query(target)?.are(&expected.lines));
     }
 
-    fn start_then_commit(&mut self) {
-        let mut run = self.launch();
-        run.until(|| self.source.finds("SELECT pid FROM pg_locks WHERE NOT granted"));
-        self.commit();
-        self.settle(run);
-    }
-
-    fn settle(&mut self, run: Process) {
-        match self.mode {
-            Mode::Once => {
-                // Seen only on a failure.
-                print!("{}", run.wait().succeeds().stderr);
-                self.state = State::BetweenRuns;
-            }
-            Mode::Live => {
-                self.state = State::Running(Box::new(run));
-                self.catch_up();
-            }
+    fn hides(&mut self, word: &str) {
+        // Only the reading is retried: a secret that shows for a moment has leaked.
+        self.runner.expect(|runner| {
+            assert_eq!(checks::tables_with(word, &runner.pipeline)?, [""; 0], "the target has `{word}`");
+            Ok(())
+        });
+        if self.route == Route::Kafka {
+            assert_eq!(checks::topics_with(word, &self.runner.source), [""; 0], "Kafka has `{word}`");
         }
+        assert!(!self.runner.log().contains(word), "the log has `{word}`");
     }
 
-    fn catch_up(&mut self) {
-        match &mut self.state {
-            State::Stopped => {}
-            State::BetweenRuns => self.start(),
-            // Commits arrive in order, so all before the mark has arrived when it has.
-            State::Running(run) => {
-                self.source.sql("INSERT INTO harness.marks DEFAULT VALUES");
-                let marks = self.source.rows("SELECT id FROM harness.marks");
-                run.until(|| self.pipeline.query("SELECT id FROM harness.marks")?.are(&marks.lines));
-            }
-        }
+    fn no_copy(&self, tables: &[String]) {
+        let log = self.runner.log();
+        let copied = log[self.change_began..].lines().filter_map(|line| Some(line.split_once(" copying public.")?.1));
+        let needless: Vec<_> = copied.filter(|name| tables.is_empty() || tables.iter().any(|t| t == name)).collect();
+        assert_eq!(needless, [""; 0], "these were copied");
     }
+}
 
-    fn stop(&mut self) {
-        if let State::Running(run) = std::mem::replace(&mut self.state, State::Stopped) {
-            print!("{}", run.stop(Signal::TERM).succeeds().stderr);
-        }
-        let active = "SELECT slot_name FROM pg_replication_slots WHERE active AND database = current_database()";
-        eventually(|| self.source.rows(active).are(&[""; 0]));
-    }
-
-    fn commit(&mut self) {
-        self.transaction.take().expect("no transaction has begun").commit();
-    }
-
-    fn expect(&mut self, check: impl Fn(&Pipeline, &Database) -> Result<(), String>) {
-        match &mut self.state {
-            State::Running(run) => run.until(|| check(&self.pipeline, &self.source)),
-            _ => assert_ok(check(&self.pipeline, &self.source)),
-        }
-    }
+fn repartition(topic: &str, count: usize) {
+    let admin: AdminClient<_> =
+        ClientConfig::new().set("bootstrap.servers", &Kafka::shared().brokers).create().unwrap();
+    let (request, options) = (NewPartitions::new(topic, count), AdminOptions::new());
+    let mut answer = pin!(admin.create_partitions([&request], &options));
+    eventually(|| match answer.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(results) => Ok(results.unwrap().remove(0).unwrap()),
+        Poll::Pending => Err("the broker has not answered".into()),
+    });
+    eventually(|| ensure(Kafka::shared().partitions(topic) as usize == count, format!("{topic} has not grown")));
 }
