@@ -19,8 +19,6 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        if !std::thread::panicking() {
-            IDLE.lock().unwrap().push(self.0.clone());
-        }
+        IDLE.lock().unwrap().push(self.0.clone());
     }
 }
