@@ -7,12 +7,12 @@ mod types;
 
 use fastrand::Rng;
 
-use crate::scenario::{Way, in_each_way, play, seed};
+use crate::scenario::{in_each_way, play, seed};
 use table::{KINDS, Table};
 
 const ROUNDS: usize = 4;
 
-in_each_way!(|way: Way| {
+in_each_way!(|way| {
     let seed = seed("random", way);
     let scenario = draw(&mut Rng::with_seed(seed));
     println!("# TAILRACE_SEED={seed}\n{scenario}");

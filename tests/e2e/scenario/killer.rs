@@ -9,12 +9,11 @@ pub struct Killer {
     random: Rng,
     moment: Option<Instant>,
     may_break_a_copy: bool,
-    copies_seen: usize,
 }
 
 impl Killer {
     pub fn new(seed: u64) -> Self {
-        Self { random: Rng::with_seed(seed), moment: None, may_break_a_copy: false, copies_seen: 0 }
+        Self { random: Rng::with_seed(seed), moment: None, may_break_a_copy: false }
     }
 
     /// For work that begins now and should take about `period`.
@@ -27,10 +26,9 @@ impl Killer {
         self.moment.is_some()
     }
 
-    /// Whether to kill, now that the process has written `log`.
-    pub fn strikes(&mut self, log: &str) -> bool {
-        let copies = log.matches(" copying ").count();
-        if copies > std::mem::replace(&mut self.copies_seen, copies) && self.may_break_a_copy && self.random.bool() {
+    /// Whether to kill, now that the process has logged `news`.
+    pub fn strikes(&mut self, news: &str) -> bool {
+        if news.contains(" copying ") && self.may_break_a_copy && self.random.bool() {
             self.may_break_a_copy = false;
             self.moment = Some(Instant::now() + Duration::from_millis(self.random.u64(..40)));
         }

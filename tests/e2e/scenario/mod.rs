@@ -1,6 +1,7 @@
 //! Plays each file of `tests/scenarios` eight ways. `tests/README.md` describes the format.
 
 mod checks;
+mod kafka_settings;
 mod killer;
 mod parse;
 mod play;

@@ -1,10 +1,6 @@
-use std::pin::pin;
-use std::task::{Context, Poll, Waker};
+use tailrace_tests::{Database, OpenTransaction, Route, eventually};
 
-use rdkafka::ClientConfig;
-use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions};
-use tailrace_tests::{Database, Kafka, OpenTransaction, Route, ensure, eventually};
-
+use super::kafka_settings::repartition;
 use super::parse::{Step, parse};
 use super::runner::{Ending, Runner, Way, Weather};
 use super::servers::Lease;
@@ -116,16 +112,4 @@ impl Player {
         let needless: Vec<_> = copied.filter(|name| tables.is_empty() || tables.iter().any(|t| t == name)).collect();
         assert_eq!(needless, [""; 0], "these were copied");
     }
-}
-
-fn repartition(topic: &str, count: usize) {
-    let admin: AdminClient<_> =
-        ClientConfig::new().set("bootstrap.servers", &Kafka::shared().brokers).create().unwrap();
-    let (request, options) = (NewPartitions::new(topic, count), AdminOptions::new());
-    let mut answer = pin!(admin.create_partitions([&request], &options));
-    eventually(|| match answer.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
-        Poll::Ready(results) => Ok(results.unwrap().remove(0).unwrap()),
-        Poll::Pending => Err("the broker has not answered".into()),
-    });
-    eventually(|| ensure(Kafka::shared().partitions(topic) as usize == count, format!("{topic} has not grown")));
 }

@@ -51,6 +51,8 @@ pub struct Runner {
     launched: Instant,
     /// Of the processes that have ended.
     past_log: String,
+    /// How much of the process's log `watch` has seen.
+    log_seen: usize,
     /// A live run has caught up when the last mark has arrived, because commits arrive in order.
     marks: u32,
     marks_arrived: u32,
@@ -68,6 +70,7 @@ impl Runner {
             usual_run: Duration::from_millis(if way.route == Route::Kafka { 1000 } else { 300 }),
             launched: Instant::now(),
             past_log: String::new(),
+            log_seen: 0,
             marks: 0,
             marks_arrived: 0,
             pipeline: Pipeline::new(&source, way.route),
@@ -101,7 +104,7 @@ impl Runner {
 
     pub fn launch(&mut self) {
         self.process = Some(self.pipeline.spawn("run", if self.way.mode == Mode::Once { &["--once"] } else { &[] }));
-        (self.is_started, self.launched) = (true, Instant::now());
+        (self.is_started, self.launched, self.log_seen) = (true, Instant::now(), 0);
     }
 
     /// Has the pipeline work through all that the source has committed, starting it if need be.
@@ -161,7 +164,10 @@ impl Runner {
     fn mark(&mut self) {
         if self.way.mode == Mode::Live {
             self.marks += 1;
-            self.source.admin(&format!("INSERT INTO harness.marks VALUES ({})", self.marks));
+            self.source.admin(&format!(
+                "BEGIN; DELETE FROM harness.marks; INSERT INTO harness.marks VALUES ({}); COMMIT",
+                self.marks
+            ));
         }
     }
 
@@ -179,13 +185,11 @@ impl Runner {
     /// fallen quiet, and otherwise seldom.
     fn until(&mut self, check: impl Fn(&Self) -> Result<(), String>) {
         let (soon, seldom) = (Duration::from_millis(20), Duration::from_millis(700));
-        let commits = |log: &str| log.matches(" committed ").count();
-        let mut seen = commits(&self.process.as_ref().unwrap().stderr());
-        let mut due = Instant::now() + if self.marks_arrived < self.marks { soon } else { Duration::ZERO };
+        let mut due = Instant::now() + if self.marks_arrived < self.marks { seldom } else { Duration::ZERO };
         let mut result = Err("the pipeline has not caught up".to_owned());
-        self.watch(|runner, log| {
+        self.watch(|runner, news| {
             runner.process.as_mut().unwrap().assert_running();
-            if commits(log) != std::mem::replace(&mut seen, commits(log)) {
+            if news.contains(" committed ") {
                 due = Instant::now() + soon;
             }
             if Instant::now() >= due && !runner.killer.as_ref().is_some_and(Killer::is_aiming) {
@@ -198,29 +202,35 @@ impl Runner {
 
     fn has_caught_up(&mut self) -> Result<(), String> {
         if self.marks_arrived < self.marks {
-            self.pipeline.query("SELECT max(id) AS mark FROM harness.marks")?.are(&[self.marks.to_string()])?;
+            let arrived = self.pipeline.query("SELECT id FROM harness.marks")?;
+            // With `snapshot = false`, a mark from before the first load never arrives.
+            if arrived.lines.is_empty() {
+                self.mark();
+            }
+            arrived.are(&[self.marks.to_string()])?;
             self.marks_arrived = self.marks;
         }
         Ok(())
     }
 
-    /// Retries `look`, which gets the process's log, and meanwhile does the killing.
+    /// Retries `look`, which gets what the process has newly logged, and meanwhile does the killing.
     fn watch<T>(&mut self, mut look: impl FnMut(&mut Self, &str) -> Result<T, String>) -> T {
         // The pauses of `eventually` soon grow too long to time a kill.
         eventually(|| {
             let began = Instant::now();
             loop {
                 let log = self.process.as_ref().unwrap().stderr();
-                let result = look(self, &log);
+                let news = log.get(std::mem::replace(&mut self.log_seen, log.len())..).unwrap_or_default();
+                let result = look(self, news);
                 if result.is_ok() || began.elapsed() > Duration::from_secs(10) {
                     return result;
                 }
-                if self.killer.as_mut().is_some_and(|killer| killer.strikes(&log)) {
+                if self.killer.as_mut().is_some_and(|killer| killer.strikes(news)) {
                     self.kill();
                     self.mark();
                     self.launch();
                 }
-                sleep(Duration::from_millis(4));
+                sleep(Duration::from_millis(8));
             }
         })
     }
