@@ -21,7 +21,7 @@ HOST := --locked --workspace --no-default-features
 PLUGINS := --locked --workspace --manifest-path plugins/Cargo.toml
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: build test e2e lint demo bench servers plugins tools jars debug
+.PHONY: build test e2e lint demo bench soak servers plugins tools jars debug
 
 # An optimised target/release/tailrace.
 build: tools
@@ -48,7 +48,11 @@ demo: debug
 
 # tests/src/bin/bench/main.rs lists the settings.
 bench: build jars
-	$(TARGET)/release/bench
+	TAILRACE_PATIENCE=$${TAILRACE_PATIENCE:-1800} $(TARGET)/release/bench
+
+# Ten minutes of faults. tests/src/bin/soak.rs lists the settings.
+soak: build jars
+	$(TARGET)/release/soak
 
 # Every server of the tests, until Ctrl-C.
 servers: debug

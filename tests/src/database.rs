@@ -40,13 +40,34 @@ impl Database {
     }
 
     pub fn url(&self) -> String {
-        format!("postgres://{0}:{PASSWORD}@127.0.0.1:{1}/{0}", self.name, self.server.port)
+        self.url_at(self.server.port)
+    }
+
+    /// Through a relay's port.
+    pub fn url_at(&self, port: u16) -> String {
+        format!("postgres://{0}:{PASSWORD}@127.0.0.1:{port}/{0}", self.name)
+    }
+
+    /// This database on a new standby of its server.
+    pub fn standby(&self, settings: &[&str]) -> Self {
+        Self { name: self.name.clone(), server: self.server.start_standby(settings) }
     }
 
     /// Runs a script as the database's role.
     #[track_caller]
     pub fn sql(&self, script: &str) {
         run_script(&self.url(), script).succeeds();
+    }
+
+    /// As [`Self::sql`], for a script that may fail.
+    pub fn try_sql(&self, script: &str) -> Result<(), String> {
+        let outcome = run_script(&self.url(), script);
+        ensure(outcome.status.success(), outcome.stderr)
+    }
+
+    /// Starts a statement as the database's role. The server goes on with it even after the process has ended.
+    pub fn spawn(&self, statement: &str) -> Process {
+        Process::spawn(psql(&self.url()).args(["--command", statement]))
     }
 
     /// Runs a script as a superuser.

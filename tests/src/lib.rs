@@ -1,8 +1,9 @@
-//! Real servers, and the `tailrace` binary as a black box, for the end-to-end tests, the demo and the benchmark.
+//! Real servers, and the `tailrace` binary as a black box, for the tests, the soak, the demo and the benchmark.
 //!
 //! Whatever goes wrong here panics. Whatever is started here stops when it is dropped or when this process ends,
 //! however it ends.
 
+mod bank;
 mod database;
 mod paths;
 mod pipeline;
@@ -10,14 +11,19 @@ mod process;
 mod rows;
 mod scratch;
 mod servers;
+mod setting;
+mod soak;
 mod wait;
 
+pub use bank::{Auditor, Bank};
 pub use database::{Database, OpenTransaction};
 pub use paths::{postgres_tool, repository};
 pub use pipeline::{Pipeline, Route};
 pub use process::{Outcome, Process, Signal};
 pub use rows::Rows;
-pub use servers::{Certificates, Kafka, Postgres, Registry, SecureProxy};
+pub use servers::{Certificates, Kafka, Postgres, Registry, Relay, SecureProxy, Shutdown};
+pub use setting::setting;
+pub use soak::soak;
 pub use wait::{ensure, eventually, throughout};
 
 /// The password of every role and user that the servers know.

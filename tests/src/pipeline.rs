@@ -7,7 +7,7 @@ use std::process::Command;
 use toml::{Table, Value};
 
 use crate::scratch::Scratch;
-use crate::{Database, Kafka, Outcome, Process, Rows, ensure, paths};
+use crate::{Database, Kafka, Outcome, Process, Relay, Rows, ensure, paths};
 
 const FILE: &str = "pipeline.toml";
 
@@ -49,6 +49,11 @@ impl Pipeline {
         self.with(&format!("kafka.brokers = '{}'", kafka.brokers))
     }
 
+    /// Reaches the source through `relay`.
+    pub fn behind(self, relay: &Relay, source: &Database) -> Self {
+        self.with(&format!("source.url = '{}'", source.url_at(relay.port)))
+    }
+
     pub fn with(self, toml: &str) -> Self {
         self.configure(toml);
         self
@@ -80,7 +85,13 @@ impl Pipeline {
 
     /// Starts `tailrace VERB FILE ARGUMENTS`.
     pub fn spawn(&self, verb: &str, arguments: &[&str]) -> Process {
-        Process::spawn(self.tailrace().args([verb, FILE]).args(arguments))
+        Process::spawn(self.prepare(verb).args(arguments))
+    }
+
+    pub(crate) fn prepare(&self, verb: &str) -> Command {
+        let mut command = self.tailrace();
+        command.args([verb, FILE]);
+        command
     }
 
     #[track_caller]

@@ -65,6 +65,17 @@ impl Process {
         kill_process(self.pid, signal).unwrap();
     }
 
+    /// Makes its writes fail beyond this offset of any file, or with `None` lets them through again.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn limit_file_size(&mut self, bytes: Option<u64>) {
+        use rustix::process::{Resource, Rlimit, getrlimit, prlimit};
+        let ours = getrlimit(Resource::Fsize);
+        // Until it is reaped, even a process that has ended has limits.
+        if self.outcome.is_none() {
+            prlimit(Some(self.pid), Resource::Fsize, Rlimit { current: bytes.or(ours.current), ..ours }).unwrap();
+        }
+    }
+
     #[track_caller]
     pub fn stop(mut self, signal: Signal) -> Outcome {
         self.signal(signal);

@@ -3,7 +3,8 @@ use std::sync::{LazyLock, Mutex};
 
 use crate::paths::{jars, java};
 use crate::scratch::{Scratch, free_port};
-use crate::{Certificates, PASSWORD, Process, Signal};
+use crate::wait::patience;
+use crate::{Certificates, PASSWORD, Process, Relay, Signal};
 
 /// One Apache Kafka node in KRaft mode, which creates no topic by itself.
 pub struct Kafka {
@@ -12,7 +13,7 @@ pub struct Kafka {
     /// A plain listener on which everything is allowed.
     pub(super) admin: String,
     process: Mutex<Process>,
-    _folder: Scratch,
+    folder: Scratch,
 }
 
 impl Kafka {
@@ -25,7 +26,20 @@ impl Kafka {
     }
 
     pub fn start() -> Self {
-        Self::launch(Scratch::new("kafka"), "PLAINTEXT", "", &[])
+        Self::launch(Scratch::new("kafka"), free_port(), "PLAINTEXT", "", &[])
+    }
+
+    /// A broker that pipelines reach only through the relay, and that is soon back after a crash.
+    pub fn start_behind_relay() -> (Self, Relay) {
+        let port = free_port();
+        let relay = Relay::to(port);
+        let brokers = format!("127.0.0.1:{}", relay.port);
+        let settings = format!(
+            "advertised.listeners=CLIENT://{brokers},ADMIN://{{admin}}
+             broker.heartbeat.interval.ms=500
+             broker.session.timeout.ms=3000"
+        );
+        (Self { brokers, ..Self::launch(Scratch::new("kafka"), port, "PLAINTEXT", &settings, &[]) }, relay)
     }
 
     /// A broker that wants TLS and SASL, and lets [`Self::USER`] do only what [`Self::allow`] has granted.
@@ -42,11 +56,13 @@ impl Kafka {
             authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
             super.users=User:ANONYMOUS";
         let account = format!("SCRAM-SHA-256=[name={},password={PASSWORD}]", Self::USER);
-        Self::launch(folder, "SASL_SSL", settings, &["--add-scram", &account])
+        Self::launch(folder, free_port(), "SASL_SSL", settings, &["--add-scram", &account])
     }
 
-    fn launch(folder: Scratch, protocol: &str, settings: &str, format_options: &[&str]) -> Self {
-        let [brokers, admin, controller] = [(); 3].map(|()| format!("127.0.0.1:{}", free_port()));
+    /// In `settings`, `{admin}` is the address of that listener.
+    fn launch(folder: Scratch, port: u16, protocol: &str, settings: &str, format_options: &[&str]) -> Self {
+        let [brokers, admin, controller] = [port, free_port(), free_port()].map(|port| format!("127.0.0.1:{port}"));
+        let settings = settings.replace("{admin}", &admin);
         let properties = format!(
             "process.roles=broker,controller
              node.id=1
@@ -69,9 +85,15 @@ impl Kafka {
         let format = ["format", "--cluster-id", "dGFpbHJhY2UtdGVzdGluZw", "--config", "server.properties"];
         Process::run(class("kafka.tools.StorageTool").current_dir(folder.path()).args(format).args(format_options))
             .succeeds();
-        let mut process = Process::spawn(class("kafka.Kafka").current_dir(folder.path()).arg("server.properties"));
-        process.until_it_logs("Kafka Server started");
-        Self { brokers, admin, process: Mutex::new(process), _folder: folder }
+        Self { brokers, admin, process: Mutex::new(serve(&folder)), folder }
+    }
+
+    /// Ends the broker with `signal`, and starts it again on the same ports.
+    pub fn restart(&self, signal: Signal) {
+        let mut process = self.process.lock().unwrap();
+        process.signal(signal);
+        process.ends_within(patience()).expect("the broker stops");
+        *process = serve(&self.folder);
     }
 
     /// Grants operations on the resources of one kind (`topic`, `group` or `transactional-id`) with these prefixes.
@@ -87,6 +109,12 @@ impl Kafka {
     pub fn signal(&self, signal: Signal) {
         self.process.lock().unwrap().signal(signal);
     }
+}
+
+fn serve(folder: &Scratch) -> Process {
+    let mut process = Process::spawn(class("kafka.Kafka").current_dir(folder.path()).arg("server.properties"));
+    process.until_it_logs("Kafka Server started");
+    process
 }
 
 fn class(name: &str) -> Command {

@@ -5,10 +5,12 @@ mod kafka;
 mod postgres;
 mod proxy;
 mod registry;
+mod relay;
 mod topics;
 
 pub use certificates::Certificates;
 pub use kafka::Kafka;
-pub use postgres::Postgres;
+pub use postgres::{Postgres, Shutdown};
 pub use proxy::SecureProxy;
 pub use registry::Registry;
+pub use relay::Relay;
