@@ -1,24 +1,25 @@
-//! Times `pg_recvlogical` and Tailrace as they drain one backlog of changes, each run from a slot of its own.
+//! Times `pg_recvlogical` and Tailrace as they drain one backlog of changes, each run from a slot of its own. Then
+//! `verify` against the first load, and the memory that one huge transaction takes.
 //!
-//! | Variable          | Default | Meaning                                                  |
-//! |-------------------|---------|----------------------------------------------------------|
-//! | `BENCH_ROWS`      | 2000000 | Rows in the table, which the first load copies           |
-//! | `BENCH_CHANGES`   | 1000000 | The backlog: 70% updates, 20% inserts, 10% deletes       |
-//! | `BENCH_RUNS`      | 3       | Runs of each contender, in turn; the median is reported  |
-//! | `BENCH_FILTER_AT` | capture | Where the pipeline through Kafka has its filter          |
+//! | Variable          | Default  | Meaning                                                     |
+//! |-------------------|----------|-------------------------------------------------------------|
+//! | `BENCH_ROWS`      | 2000000  | Rows in the table, which the first load copies              |
+//! | `BENCH_CHANGES`   | 1000000  | The backlog: 70% updates, 20% inserts, 10% deletes          |
+//! | `BENCH_RUNS`      | 3        | Runs of each contender, in turn; the median is reported     |
+//! | `BENCH_FILTER_AT` | capture  | Where the pipeline through Kafka has its filter             |
+//! | `BENCH_HUGE_ROWS` | 10000000 | Rows that the one transaction inserts, run once; 0 skips it |
 
 mod report;
 
-use std::str::FromStr;
-
 use report::Runs;
-use tailrace_tests::{Database, Kafka, Outcome, Pipeline, Process, Route, postgres_tool};
+use tailrace_tests::{Database, Kafka, Outcome, Pipeline, Process, Route, postgres_tool, setting};
 
 fn main() {
     let rows: u64 = setting("BENCH_ROWS", "2000000");
     let changes = setting::<u64>("BENCH_CHANGES", "1000000").next_multiple_of(100);
     let runs: usize = setting("BENCH_RUNS", "3");
     let filter_at: String = setting("BENCH_FILTER_AT", "capture");
+    let huge_rows: u64 = setting("BENCH_HUGE_ROWS", "10000000");
     assert!(runs > 0, "BENCH_RUNS must be at least 1");
     assert!(rows >= 140 && rows >= changes / 5, "BENCH_ROWS is too small for the backlog's deletes");
 
@@ -29,7 +30,6 @@ fn main() {
     source.sql(&format!("CALL add_events(0, {rows}); VACUUM (FREEZE, ANALYZE) events"));
     source.sql("CREATE PUBLICATION baseline FOR TABLE events");
 
-    let named = |name: String| Pipeline::new(&source, Route::Direct).with(&format!("name = '{name}'"));
     let filter = format!(
         "[[transforms]]
          plugin = 'filter'
@@ -37,16 +37,23 @@ fn main() {
          tables = ['public.events']
          config = {{ where = 'amount >= 0' }}"
     );
-    let pipelines: Vec<[Pipeline; 2]> = (0..runs)
-        .map(|run| [named(format!("direct_{run}")), named(format!("kafka_{run}")).through(&kafka).with(&filter)])
-        .collect();
+    let pair = |source: &Database, suffix: &str| {
+        let named = |route| Pipeline::new(source, Route::Direct).with(&format!("name = '{route}_{suffix}'"));
+        [named("direct"), named("kafka").through(&kafka).with(&filter)]
+    };
+    let pipelines: Vec<_> = (0..runs).map(|run| pair(&source, &run.to_string())).collect();
     let contenders = || ["direct", "through Kafka, filtered"].map(Runs::new);
 
-    let mut first_loads = contenders();
+    let (mut first_loads, mut verifications) = (contenders(), contenders());
     for (run, pair) in pipelines.iter().enumerate() {
         eprintln!("First load {} of {runs}", run + 1);
         for (results, pipeline) in first_loads.iter_mut().zip(pair) {
             results.add(catch_up(pipeline, &source));
+        }
+        eprintln!("Verification {} of {runs}", run + 1);
+        for (results, pipeline) in verifications.iter_mut().zip(pair) {
+            let verdict = format!("public.events: equal, {rows} rows");
+            results.add(pipeline.command("verify", &[]).succeeds().prints(&[&verdict]));
         }
     }
 
@@ -71,6 +78,22 @@ fn main() {
     println!("\nMedians of {runs} runs, each from start to exit. CPU and memory are the client's, not the servers'.");
     report::drains(changes, &baseline, &drains, &[1.0, 0.5]);
     report::first_loads(rows, &first_loads);
+    report::verifications(rows, &verifications, &first_loads, 0.5);
+
+    if huge_rows > 0 {
+        eprintln!("\nWriting one transaction of {huge_rows} rows");
+        let source = Database::on(source.server.clone());
+        source.sql(include_str!("table.sql"));
+        let pipelines = pair(&source, "huge");
+        pipelines.iter().for_each(|pipeline| _ = catch_up(pipeline, &source));
+        source.sql(&format!("CALL add_events(0, {huge_rows})"));
+        let mut transactions = contenders();
+        for (results, pipeline) in transactions.iter_mut().zip(&pipelines) {
+            // A copy would bring the same rows without the transaction.
+            results.add(catch_up(pipeline, &source).never_mentions("copying"));
+        }
+        report::transactions(huge_rows, &transactions, 500.0);
+    }
 }
 
 /// Runs a pipeline until it is up to date, and checks that it is.
@@ -85,9 +108,4 @@ fn receive_and_discard(source: &Database, slot: &str, end: &str) -> Outcome {
     command.args(["--dbname", &source.url(), "--slot", slot, "--endpos", end, "--file", "/dev/null"]);
     command.args(["--start", "--no-loop", "-o", "proto_version=1", "-o", "publication_names=baseline"]);
     Process::run(command.args(["-o", "binary=true"])).succeeds()
-}
-
-fn setting<T: FromStr>(name: &str, default: &str) -> T {
-    let text = std::env::var(name).unwrap_or_else(|_| default.into());
-    text.parse().unwrap_or_else(|_| panic!("{name} cannot be {text:?}"))
 }
