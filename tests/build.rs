@@ -14,4 +14,10 @@ fn main() {
         .collect();
     modules.sort();
     fs::write(Path::new(&env::var("OUT_DIR").unwrap()).join("scenarios.rs"), modules.concat()).unwrap();
+
+    // The tests that damage a target link the prebuilt DuckDB, and must find it again.
+    println!("cargo::rerun-if-env-changed=DUCKDB_LIB_DIR");
+    if let Ok(folder) = env::var("DUCKDB_LIB_DIR") {
+        println!("cargo::rustc-link-arg-tests=-Wl,-rpath,{folder}");
+    }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tailrace_tests::{Database, Kafka, Pipeline, Process, Route, Signal, ensure, eventually, throughout};
 
-use crate::{assert_ok, on_both_routes, start_with_items, with_items};
+use crate::{TALLIES, assert_ok, on_both_routes, start_with_items, with_items};
 
 on_both_routes!(an_idle_slot_advances);
 fn an_idle_slot_advances(route: Route) {
@@ -65,9 +65,6 @@ fn outlast_a_blockage(source: &Database, pipeline: &Pipeline, mut run: Process, 
     assert_eq!(sender(), first_sender, "the server hung up");
     assert_ok(pipeline.mirrors_by_checksum(source, "public.items"));
 }
-
-/// Having no key, it shows a change that is applied twice.
-const TALLIES: &str = "CREATE TABLE tallies (n int); ALTER TABLE tallies REPLICA IDENTITY FULL";
 
 on_both_routes!(a_second_run_fences_the_first);
 fn a_second_run_fences_the_first(route: Route) {

@@ -1,9 +1,12 @@
 //! The end-to-end tests, in one binary so that they share their servers.
 
 mod administration;
+mod backups;
 mod bank;
 mod commands;
+mod copies;
 mod ddl;
+mod documents;
 mod faults;
 mod gaps;
 mod mistakes;
@@ -12,6 +15,9 @@ mod random;
 mod refresh;
 mod scenario;
 mod security;
+mod standbys;
+mod target;
+mod verify;
 mod wire;
 
 use tailrace_tests::{Database, Pipeline, Process};
@@ -37,6 +43,9 @@ use on_both_routes;
 /// A table for the tests to which any table will do.
 const ITEMS: &str = "CREATE TABLE items (id int PRIMARY KEY, name text); INSERT INTO items VALUES (1, 'one');";
 
+/// Having no key, it shows a change that is applied twice.
+const TALLIES: &str = "CREATE TABLE tallies (n int); ALTER TABLE tallies REPLICA IDENTITY FULL";
+
 fn with_items(source: Database) -> Database {
     source.sql(ITEMS);
     source
@@ -49,6 +58,10 @@ fn start_with_items(pipeline: &Pipeline, source: &Database) -> Process {
     run.until_it_logs("committed");
     run.until(|| pipeline.mirrors(source, "public.items"));
     run
+}
+
+fn has_items_and_tallies(pipeline: &Pipeline, source: &Database) -> Result<(), String> {
+    pipeline.mirrors(source, "public.items").and_then(|()| pipeline.mirrors(source, "public.tallies"))
 }
 
 #[track_caller]
