@@ -61,7 +61,7 @@ impl Soak {
             #[cfg(target_os = "linux")]
             Fault::FillDisk(role) => {
                 self.until(|soak| soak.workers[role as usize].has_committed());
-                self.workers[role as usize].fill_disk(self.random.u64(..32 << 10));
+                self.workers[role as usize].fill_disk();
             }
             Fault::RestartKafka => self.kafka.restart(if self.random.bool() { Signal::KILL } else { Signal::TERM }),
             Fault::RestartPostgres(shutdown) => {

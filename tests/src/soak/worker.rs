@@ -67,14 +67,17 @@ impl Worker {
         self.predecessors.0.push(fenced.fails(&["another process has taken over"]));
     }
 
-    /// A limit on the size of files stands in for a full disk, since it needs no privilege. The write that crosses it
+    /// A limit on the size of files stands in for a full disk, since it needs no privilege. The append that crosses it
     /// is torn, and later ones fail, though with EFBIG and not ENOSPC. The worker may retry, or stop and say why.
     #[cfg(target_os = "linux")]
-    pub fn fill_disk(&mut self, spare_bytes: u64) {
+    pub fn fill_disk(&mut self) {
         const COMPLAINT: &str = "File too large";
-        // Its log is a file too, and must have room for the complaint.
+        const DUCKDB_HEADERS: u64 = 12 << 10;
+        const DUCKDB_BLOCK: u64 = 256 << 10;
+        // Its log is a file too, and must have room for the complaint. The limit falls between two of DuckDB's blocks:
+        // some are overwritten in place, which a full disk does not tear, and DuckDB would not survive.
         let logged = self.process.stderr().len();
-        self.process.limit_file_size(Some(logged as u64 + (16 << 10) + spare_bytes));
+        self.process.limit_file_size(Some(DUCKDB_HEADERS + (logged as u64 + 1).next_multiple_of(DUCKDB_BLOCK)));
         eventually(|| {
             let has_ended = self.process.ends_within(Duration::from_millis(100)).is_some();
             ensure(has_ended || self.process.stderr()[logged..].contains(COMPLAINT), "no write has failed")
