@@ -77,7 +77,8 @@ impl Worker {
         // Its log is a file too, and must have room for the complaint. The limit falls between two of DuckDB's blocks:
         // some are overwritten in place, which a full disk does not tear, and DuckDB would not survive.
         let logged = self.process.stderr().len();
-        self.process.limit_file_size(Some(DUCKDB_HEADERS + (logged as u64 + 1).next_multiple_of(DUCKDB_BLOCK)));
+        let beyond_headers = (logged as u64 + (4 << 10)).saturating_sub(DUCKDB_HEADERS);
+        self.process.limit_file_size(Some(DUCKDB_HEADERS + beyond_headers.next_multiple_of(DUCKDB_BLOCK)));
         eventually(|| {
             let has_ended = self.process.ends_within(Duration::from_millis(100)).is_some();
             ensure(has_ended || self.process.stderr()[logged..].contains(COMPLAINT), "no write has failed")
