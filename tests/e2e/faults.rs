@@ -62,7 +62,8 @@ fn outlast_a_blockage(source: &Database, pipeline: &Pipeline, mut run: Process, 
 
     unblock();
     run.until(|| pipeline.query("SELECT count(*) FROM public.items")?.are(&["125000"]));
-    assert_eq!(sender(), first_sender, "the server hung up");
+    // Not the same sender: after a long enough silence of Kafka's, capture itself starts again.
+    assert!(!run.stderr().contains("Postgres"), "the server hung up");
     assert_ok(pipeline.mirrors_by_checksum(source, "public.items"));
 }
 

@@ -114,7 +114,7 @@ impl Preflight {
         let gone = stage.names().filter(|(origin, _)| !tables.contains_key(origin));
         let gone: Vec<_> = gone.map(|(_, name)| name.to_string()).collect();
         let mut runs: Vec<_> =
-            tables.values().map(|tables| tables.first().map(|table| stage.begin(&table.origin))).collect();
+            tables.values().map(|tables| tables.first().map(|table| stage.begin(&table.origin, tables))).collect();
         for (index, transform) in transforms.iter().enumerate() {
             self.check_names(transform, tables, &gone);
             for (tables, run) in tables.values_mut().zip(&mut runs) {

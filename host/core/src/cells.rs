@@ -112,11 +112,13 @@ impl Parts {
 pub struct Reader {
     parts: Parts,
     width: usize,
+    is_float: bool,
 }
 
 impl Reader {
     pub fn new(array: &dyn Array, ty: Type) -> Self {
-        Self { parts: Parts::of(array, ty), width: ty.scalar.width().unwrap_or(0) }
+        let is_float = matches!(ty.scalar, Scalar::Float32 | Scalar::Float64);
+        Self { parts: Parts::of(array, ty), width: ty.scalar.width().unwrap_or(0), is_float }
     }
 
     /// A cell of a scalar column, or an element of a list column.
@@ -128,6 +130,22 @@ impl Reader {
         Some(match &self.parts.offsets {
             Some(offsets) => &self.parts.data[offsets[i] as usize..offsets[i + 1] as usize],
             None => &self.parts.data[i * self.width..][..self.width],
+        })
+    }
+
+    /// As `value`, but the same for both zeros and for all NaNs, which a target may not keep apart.
+    #[inline]
+    pub fn canonical(&self, i: usize) -> Option<&[u8]> {
+        let bytes = self.value(i)?;
+        if !self.is_float {
+            return Some(bytes);
+        }
+        let number =
+            bytes.try_into().map(f64::from_ne_bytes).or(bytes.try_into().map(|bytes| f32::from_ne_bytes(bytes).into()));
+        Some(match number {
+            Ok(0.0) => b"0",
+            Ok(number) if number.is_nan() => b"NaN",
+            _ => bytes,
         })
     }
 
@@ -150,7 +168,7 @@ impl Reader {
 
     #[inline]
     fn append_value(&self, i: usize, out: &mut Vec<u8>) {
-        let value = self.value(i);
+        let value = self.canonical(i);
         out.extend(value.map_or(u32::MAX, |value| value.len() as u32).to_le_bytes());
         out.extend_from_slice(value.unwrap_or_default());
     }

@@ -3,11 +3,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Int8Type, TimestampMicrosecondType};
-use arrow_array::{ArrayRef, BooleanArray, ListArray};
+use arrow_array::types::TimestampMicrosecondType;
+use arrow_array::{ArrayRef, FixedSizeBinaryArray, ListArray};
 use arrow_schema::DataType;
 use tailrace_core::{Result, Signal, TableName};
 use tailrace_sql::{Client, Dialect, Field};
+use uuid::Uuid;
 
 use crate::dialect::DuckDialect;
 use crate::ffi::Connection;
@@ -80,7 +81,7 @@ impl Client for DuckDb {
         let names: Vec<_> = fields.iter().map(|field| self.dialect.identifier(&field.name)).collect();
         let select = format!("SELECT {} FROM {}", names.join(", "), self.dialect.table(table));
         // Each block is read once, so caching it only takes memory.
-        self.execute("SET memory_limit = '256MiB'; SET arrow_lossless_conversion = true")?;
+        self.execute("SET memory_limit = '256MiB'")?;
         self.connection()?.scan(&select, |arrays| {
             let arrays = arrays.iter().zip(fields).map(|(array, field)| conform(array, &field.ty.arrow()));
             arrays.collect::<Option<_>>().map_or(Ok(false), |arrays| visit(arrays).map(|()| true))
@@ -106,8 +107,10 @@ fn conform(array: &ArrayRef, ty: &DataType) -> Option<ArrayRef> {
             let (_, offsets, values, nulls) = array.as_list::<i32>().clone().into_parts();
             Arc::new(ListArray::new(field.clone(), offsets, conform(&values, field.data_type())?, nulls))
         }
-        (DataType::Int8, DataType::Boolean) => {
-            Arc::new(BooleanArray::from_unary(array.as_primitive::<Int8Type>(), |byte| byte != 0))
+        (DataType::Utf8, &DataType::FixedSizeBinary(size)) => {
+            let parse = |text: Option<&str>| text.map(Uuid::try_parse).transpose().ok();
+            let uuids: Vec<_> = array.as_string::<i32>().iter().map(parse).collect::<Option<_>>()?;
+            Arc::new(FixedSizeBinaryArray::try_from_sparse_iter_with_size(uuids.into_iter(), size).ok()?)
         }
         (DataType::Timestamp(_, Some(_)), DataType::Timestamp(_, Some(zone))) => {
             Arc::new(array.as_primitive_opt::<TimestampMicrosecondType>()?.clone().with_timezone(zone.clone()))

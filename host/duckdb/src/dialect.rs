@@ -49,10 +49,10 @@ impl Dialect for DuckDialect {
         name.to_ascii_lowercase()
     }
 
-    /// 0 equals -0, and a month equals 30 days.
+    /// A month equals 30 days. The two zeros stay equal, since DuckDB's compression may turn one into the other.
     fn exact(&self, expression: &str, ty: Type) -> String {
         match ty.scalar {
-            Scalar::Float32 | Scalar::Float64 | Scalar::Interval => format!("CAST({expression} AS VARCHAR)"),
+            Scalar::Interval => format!("CAST({expression} AS VARCHAR)"),
             _ => expression.into(),
         }
     }

@@ -48,6 +48,12 @@ impl Memory {
         }
     }
 
+    /// For a table that was swapped in for the one that `replaced` is of.
+    pub fn inherit(&mut self, replaced: &Self, known: Vec<Known>) {
+        self.former_names.extend(replaced.former_names.iter().cloned());
+        self.known.extend(known);
+    }
+
     /// Whether the rows so far were made by the transforms that would make them now.
     pub fn suits(&self, transforms: &[Transform]) -> bool {
         self.recipe == self.recipe(transforms)

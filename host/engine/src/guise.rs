@@ -18,6 +18,8 @@ pub struct Known {
     pub column: Column,
     /// It is excluded or masked.
     pub is_secret: bool,
+    /// Of the plugin and its config.
+    digest: String,
 }
 
 /// A table as a plugin is shown it.
@@ -46,8 +48,7 @@ impl Guise {
         if old.is_empty() && hidden.is_empty() {
             return Ok(Self { table: input.clone(), places, renamed: Vec::new() });
         }
-        let (mut columns, mut renamed) =
-            (shown.iter().map(|&place| input.columns[place].clone()).collect::<Vec<_>>(), Vec::new());
+        let mut columns: Vec<_> = shown.iter().map(|&place| input.columns[place].clone()).collect();
         for &old in old {
             let Some(place) = columns.iter().position(|column| column.id == old.id) else {
                 columns.push(old.clone());
@@ -57,8 +58,10 @@ impl Guise {
             let new = columns[place].name.clone();
             columns.iter_mut().filter(|other| other.name == old.name).for_each(|other| other.name = new.clone());
             columns[place].name = old.name.clone();
-            renamed.push((old.name.clone(), new));
         }
+        let names =
+            columns.iter().zip(&shown).map(|(old, &place)| (old.name.clone(), input.columns[place].name.clone()));
+        let renamed = names.filter(|(old, new)| old != new).collect();
         let follow = |key: &[usize]| -> Result<Vec<_>> {
             let lost =
                 |&place: &usize| fatal!("the key column {} was excluded under another name", input.columns[place].name);
@@ -112,16 +115,23 @@ impl Use {
         }
     }
 
-    fn known(&self, column: &Column) -> Option<Known> {
-        let is_secret = !self.is_kept && (!self.is_read || self.is_replaced);
-        (self.is_read || self.is_renamed).then(|| Known { column: column.clone(), is_secret })
+    fn matters(&self) -> bool {
+        self.is_read || self.is_renamed
+    }
+
+    fn is_secret(&self) -> bool {
+        !self.is_kept && (!self.is_read || self.is_replaced)
     }
 }
 
 /// The subsets of `columns` in which no two share a number or a name, largest first.
-fn subsets<'a>(columns: &[&'a Column]) -> Vec<Vec<&'a Column>> {
+fn subsets(all: &[Column]) -> Vec<Vec<&Column>> {
+    let is_first = |&(i, column): &(usize, &Column)| {
+        all[..i].iter().all(|other| (other.id, &other.name) != (column.id, &column.name))
+    };
+    let columns: Vec<_> = all.iter().enumerate().filter(is_first).map(|(_, column)| column).collect();
     let mut subsets = vec![Vec::<&Column>::new()];
-    for &column in columns {
+    for &column in &columns {
         let fits =
             |subset: &&Vec<&Column>| subset.iter().all(|other| other.id != column.id && other.name != column.name);
         let larger = subsets.iter().filter(fits).map(|subset| [subset, &[column][..]].concat());
@@ -148,15 +158,14 @@ impl Tailor<'_> {
             .map(|known| &known.column)
             .filter(|old| !is_current(old))
             .partition(|old| columns.iter().any(|column| column.id == old.id));
-        // A name that another column has taken means that column.
+        // A name that another column has taken means that one if the config is newer, or is meant to keep it back.
+        let goes_on = |old: &Column| known.contains(&self.known(old, false)) && renamed.contains(&old);
         let free = |old: &[&'_ Column]| -> Vec<Column> {
-            old.iter()
-                .filter(|old| columns.iter().all(|column| column.name != old.name))
-                .map(|&old| old.clone())
-                .collect()
+            let is_free = |old: &Column| columns.iter().all(|column| column.name != old.name) || goes_on(old);
+            old.iter().filter(|old| is_free(old)).map(|&old| old.clone()).collect()
         };
         let (aliases, ghosts) = (free(&renamed), free(&dropped));
-        let (aliases, ghosts) = (subsets(&Vec::from_iter(&aliases)), subsets(&Vec::from_iter(&ghosts)));
+        let (aliases, ghosts) = (subsets(&aliases), subsets(&ghosts));
         let mut attempts = aliases.iter().flat_map(|aliases| ghosts.iter().rev().map(move |ghosts| (aliases, ghosts)));
         let found = attempts.find_map(|(aliases, ghosts)| self.attempt([&aliases[..], ghosts].concat()));
         let (old, fitting) = found.map_or_else(|| self.prepare(&[], &[]).map(|fitting| (Vec::new(), fitting)), Ok)?;
@@ -168,11 +177,13 @@ impl Tailor<'_> {
             self.prepare(&old, &[]).is_ok_and(|fitting| !is_kept(column, &fitting))
         };
         let hidden = renamed.into_iter().filter(|column| !old.contains(column) && is_kept(column, &fitting));
-        let hidden: Vec<_> = hidden
-            .filter(|column| would_not_pass(column))
-            .map(|column| Known { column: column.clone(), is_secret: true })
-            .collect();
+        let hidden: Vec<_> =
+            hidden.filter(|column| would_not_pass(column)).map(|column| self.known(column, true)).collect();
         if hidden.is_empty() { Ok(fitting) } else { self.prepare(&old, &hidden) }
+    }
+
+    fn known(&self, column: &Column, is_secret: bool) -> Known {
+        Known { column: column.clone(), is_secret, digest: self.plugin.digest().into() }
     }
 
     /// Leaves out those of `old` that the plugin turns out not to care for.
@@ -183,7 +194,7 @@ impl Tailor<'_> {
                 Use::of(column, &fitting.guise.table, &fitting.plan),
                 self.input.columns.iter().all(|now| now.id != column.id),
             );
-            if is_dropped { !used.is_read && !used.is_kept } else { used.known(column).is_some() }
+            if is_dropped { !used.is_read && !used.is_kept } else { used.matters() }
         };
         let mattering: Vec<_> = old.iter().copied().filter(matters).collect();
         if mattering.len() == old.len() { Some((old, fitting)) } else { self.attempt(mattering) }
@@ -193,7 +204,8 @@ impl Tailor<'_> {
         let guise = Guise::new(self.input, old, hidden)?;
         let (plan, transformer) = self.plugin.prepare(&guise.table, self.discovered)?;
         let numbered = guise.table.columns.iter().filter(|column| column.id.is_some());
-        let known = numbered.filter_map(|column| Use::of(column, &guise.table, &plan).known(column));
+        let uses = numbered.map(|column| (column, Use::of(column, &guise.table, &plan)));
+        let known = uses.filter(|(_, used)| used.matters()).map(|(column, used)| self.known(column, used.is_secret()));
         Ok(Fitting { known: known.chain(hidden.iter().cloned()).collect(), guise, plan, transformer })
     }
 }

@@ -8,6 +8,7 @@ use tailrace_core::{Column, Origin, Patterns, Reach, Result, Spoiled, State, Tab
 
 use crate::Transform;
 use crate::chain::Memory;
+use crate::guise::Known;
 
 pub const OWNER: &str = "stage";
 const FORMAT: u32 = 1;
@@ -65,6 +66,19 @@ impl Lineage {
         Some(Lag { table, message, needs_user: matches!(self.standing, Standing::Waiting(_)) })
     }
 
+    /// What the transforms know, for a table that takes this one's place, whose columns can go only by their names.
+    fn known_in(&self, inputs: &[Arc<Table>]) -> Vec<Known> {
+        let renumber = |(known, unused): (&Known, u32)| {
+            let mut known = known.clone();
+            known.column.id = match columns(&self.inputs).find(|column| column.id == known.column.id) {
+                Some(old) => columns(inputs).find(|new| new.name == old.name)?.id,
+                None => Some(unused),
+            };
+            Some(known)
+        };
+        self.memory.known.iter().zip((0..u32::MAX).rev()).filter_map(renumber).collect()
+    }
+
     /// The names of the columns that are excluded or masked: those that the transforms know, and the present ones.
     fn secrets(&self) -> impl Iterator<Item = &str> {
         let secrets = self.memory.known.iter().filter(|known| known.is_secret).map(|known| &known.column);
@@ -101,13 +115,17 @@ impl<'a> Lineages<'a> {
         let of_table =
             self.by_name.values().filter(|other| other.origin.id == origin.id).max_by_key(|other| other.origin.copy);
         let discoveries = of_name.map(|earlier| &earlier.memory).filter(|memory| memory.suits(self.transforms));
+        let mut memory = Memory::new(&origin.table, discoveries, of_table.map(|earlier| &earlier.memory));
+        if let Some(replaced) = of_name.filter(|earlier| earlier.origin.id != origin.id) {
+            memory.inherit(&replaced.memory, replaced.known_in(&inputs));
+        }
         Lineage {
             origin: origin.clone(),
             standing: Standing::Copying,
             is_unforeseen: of_table.map_or(self.stored.loaded, |earlier| earlier.is_unforeseen),
             inputs,
             passed: [of_name, of_table].into_iter().flatten().flat_map(|earlier| earlier.passed.clone()).collect(),
-            memory: Memory::new(&origin.table, discoveries, of_table.map(|earlier| &earlier.memory)),
+            memory,
         }
     }
 

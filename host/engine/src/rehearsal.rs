@@ -45,8 +45,9 @@ impl<'a> Rehearsal<'a> {
         self.0.by_name.iter().flat_map(|(origin, lineage)| lineage.memory.names.iter().map(move |name| (origin, name)))
     }
 
-    pub fn begin(&self, origin: &Origin) -> Run<'a> {
-        Run { chain: Chain::new(self.0.transforms), memory: self.0.successor(origin, Vec::new()).memory }
+    /// `inputs` are the origin's tables as they reach the stage.
+    pub fn begin(&self, origin: &Origin, inputs: &[Arc<Table>]) -> Run<'a> {
+        Run { chain: Chain::new(self.0.transforms), memory: self.0.successor(origin, inputs.to_vec()).memory }
     }
 }
 

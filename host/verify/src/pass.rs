@@ -110,9 +110,13 @@ impl<'a> Pass<'a> {
         if let Some(damage) = damaged.iter().find(|damage| damage.origin.table == origin.table) {
             return differs(damage.cause.clone());
         }
-        let mut runs: Vec<_> = stages.iter().map(|stage| stage.begin(origin)).collect();
-        let outputs = transform(&mut runs, Changes::empty(table.clone()))?;
-        let outputs: Vec<_> = outputs.into_iter().map(|batch| batch.table).collect();
+        let (mut runs, mut outputs) = (Vec::new(), vec![table.clone()]);
+        for stage in stages {
+            let mut run = stage.begin(origin, &outputs);
+            let batches = run.transform(outputs.into_iter().map(Changes::empty).collect())?;
+            outputs = batches.into_iter().map(|batch| batch.table).collect();
+            runs.push(run);
+        }
         if let Some(misfit) = target.misfit(&origin.table, &outputs) {
             return Ok(Err(Outcome::Misfit(misfit)));
         }

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, Hash, Hasher as _};
 
-use tailrace_core::{Changes, Scalar, TableName};
+use tailrace_core::{Changes, TableName};
 
 /// Seeded anew by each run, so that no difference can hide twice.
 pub type Hasher = foldhash::quality::RandomState;
@@ -50,17 +50,11 @@ pub struct Tallies<'a> {
 fn hash_cells(hasher: &Hasher, rows: &Changes, place: usize) -> Vec<u64> {
     let (column, reader, values) = (&rows.table.columns[place], rows.reader(place), &rows.columns[place].values);
     let (name, nulls) = (hasher.hash_one(&column.name), values.nulls());
-    // All NaNs are one value, whatever their bits.
-    let is_nan = |bytes: &[u8]| match column.ty.scalar {
-        Scalar::Float32 => bytes.try_into().is_ok_and(|bytes| f32::from_ne_bytes(bytes).is_nan()),
-        Scalar::Float64 => bytes.try_into().is_ok_and(|bytes| f64::from_ne_bytes(bytes).is_nan()),
-        _ => false,
-    };
     let cell = |row| {
         let mut state = hasher.build_hasher();
         state.write_u64(name);
         for i in reader.list(row).unwrap_or(row..row + 1) {
-            reader.value(i).map(|bytes| if is_nan(bytes) { &[] } else { bytes }).hash(&mut state);
+            reader.canonical(i).hash(&mut state);
         }
         state.finish() | 1
     };
