@@ -47,12 +47,14 @@ impl<'a> Flow<'a> {
 
     /// What the sink gets for one event of the source.
     pub fn pass(&mut self, event: Event) -> Result<Vec<Event>> {
+        // The copies of the first load all begin before anything else happens.
+        self.lineages.stored.loaded |=
+            !self.lineages.by_name.is_empty() && !matches!(event, Event::Notice(Notice::Copy(_)));
         let notice = match event {
             Event::Changes(changes) => return self.transform(changes),
             Event::Boundary(_) => return Ok(vec![event]),
             Event::Notice(Notice::Copy(copy)) => self.begin_copy(copy)?.map(Notice::Copy),
             Event::Notice(Notice::Copied(origin)) => {
-                self.lineages.stored.loaded = true;
                 let is_whole = matches!(self.find(&origin)?.standing, Standing::Copying);
                 is_whole.then(|| self.stand(&origin.table, Standing::Live)).map(|()| Notice::Copied(origin))
             }

@@ -16,7 +16,7 @@ const FORMAT: u32 = 1;
 #[derive(Serialize, Deserialize)]
 pub struct Stored {
     format: u32,
-    /// The first load is over, so a table that appears now is one that the user may not have thought of.
+    /// The first load has begun, so a table that appears now is one that the user may not have thought of.
     pub loaded: bool,
     pub reach: Reach,
 }

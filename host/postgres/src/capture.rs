@@ -131,7 +131,7 @@ impl<'a> Capture<'a> {
         let is_idle =
             tracker.router.intakes.is_empty() && (tracker.position.lsn == 0 || !self.watch.present.is_empty());
         if is_idle {
-            self.follower = None;
+            (self.follower, self.watch.tracker.position.partial) = (None, None);
         }
         let patience = match self.rounds.take_reports(&mut self.watch, is_idle)? {
             true => Duration::ZERO,

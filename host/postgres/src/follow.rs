@@ -142,6 +142,7 @@ impl Follower {
         match pgoutput::parse(bytes).ok_or_else(malformed)? {
             Message::Begin { commit, committed_at, transaction } => {
                 let stamp = Stamp { sequence: 0, position: commit, transaction: transaction.into(), committed_at };
+                watch.tracker.router.begin(commit);
                 let partial = watch.tracker.position.partial.filter(|partial| partial.0 == commit);
                 let sent_before = partial.map_or(0, |partial| partial.1);
                 self.transaction = Some(Transaction { stamp, seen: 0, sent_before, unsent_bytes: 0 });

@@ -15,8 +15,9 @@ pub struct Router {
     owners: HashMap<u32, u32>,
     layouts: HashMap<u32, Layout>,
     routes: HashMap<u32, (u32, Places)>,
-    /// The last commit with a change that no table took.
+    /// The last commit that may have had a change which no table took, or a table that is closed by now.
     missed: HashMap<u32, u64>,
+    last_commit: u64,
     /// The tables that have been closed because the log cannot keep them right, each with the cause.
     pub broken: Vec<(TableName, &'static str)>,
 }
@@ -34,6 +35,7 @@ impl Router {
     pub fn close(&mut self, oid: u32) -> Option<Intake> {
         let intake = self.intakes.remove(&oid)?;
         for leaf in &intake.shape.leaves {
+            self.missed.insert(leaf.oid, self.last_commit);
             if self.owners.get(&leaf.oid) == Some(&oid) {
                 self.owners.remove(&leaf.oid);
                 self.routes.remove(&leaf.oid);
@@ -47,8 +49,13 @@ impl Router {
         self.broken.extend(name.map(|name| (name, cause)));
     }
 
+    /// Whether a table that is opened now would lack changes to this leaf from `since` on.
     pub fn has_missed(&self, leaf: u32, since: u64) -> bool {
-        self.missed.get(&leaf).is_some_and(|&commit| commit >= since)
+        self.owners.contains_key(&leaf) || self.missed.get(&leaf).is_some_and(|&commit| commit >= since)
+    }
+
+    pub fn begin(&mut self, commit: u64) {
+        self.last_commit = self.last_commit.max(commit);
     }
 
     pub fn describe(&mut self, layout: Layout) {
@@ -73,8 +80,7 @@ impl Router {
     /// The table that takes a leaf's changes at this commit.
     fn owner(&mut self, leaf: u32, stamp: Stamp) -> Option<u32> {
         let Some(oid) = self.owners.get(&leaf) else {
-            let missed = self.missed.entry(leaf).or_default();
-            *missed = stamp.position.max(*missed);
+            self.missed.insert(leaf, self.last_commit);
             return None;
         };
         (stamp.position >= self.intakes[oid].since).then_some(*oid)
