@@ -32,9 +32,9 @@ test: lint debug
 	$(CARGO) test $(PLUGINS)
 	$(CARGO) test $(HOST) --no-fail-fast
 
-# The end-to-end tests alone, or with ONLY=word those that have the word in their name.
+# The end-to-end tests alone, with each scenario in all eight ways; or with ONLY=word those with it in their name.
 e2e: debug
-	$(CARGO) test $(HOST) --test e2e -- $(ONLY)
+	$(CARGO) test $(HOST) --test e2e -- --include-ignored $(ONLY)
 
 lint: tools
 	$(CARGO) fmt --all --check

@@ -1,6 +1,6 @@
-//! A target that loses what the pipeline has committed to it is healed.
+//! A target or a source that loses what was committed to it is healed, and so is what others do to the target.
 
-use tailrace_tests::{Database, Pipeline, Route};
+use tailrace_tests::{Database, Pipeline, Route, Shutdown};
 
 use crate::{TALLIES, assert_ok, has_items_and_tallies, on_both_routes, start_with_items, target, with_items};
 
@@ -54,4 +54,51 @@ fn a_table_that_is_dropped_from_the_target_returns(route: Route) {
     target::execute(&pipeline, "DROP TABLE public.items");
     source.sql("INSERT INTO items VALUES (2, 'two')");
     run.until(|| pipeline.mirrors(&source, "public.items"));
+}
+
+/// Its timeline and its slot stay, and its log soon passes the checkpoint.
+#[test]
+fn a_source_goes_back_to_a_snapshot_of_its_disk() {
+    let source = with_items(Database::isolated(&[]));
+    let pipeline = Pipeline::new(&source, Route::Direct);
+    for script in ["INSERT INTO items VALUES (2, 'two')", "INSERT INTO items SELECT generate_series(3, 5000)"] {
+        pipeline.run_once().succeeds();
+        source.server.stop(Shutdown::Fast);
+        source.server.snapshot_or_restore();
+        source.server.start_again();
+        source.sql(script);
+    }
+    assert!(pipeline.run_once().succeeds().stderr.contains("the server was restored"));
+    assert_ok(pipeline.mirrors(&source, "public.items"));
+}
+
+#[test]
+fn an_index_of_the_users_does_not_keep_columns_from_changing() {
+    let source = with_items(Database::shared());
+    source.sql("ALTER TABLE items ADD price numeric(4, 2) DEFAULT 1");
+    let pipeline = Pipeline::new(&source, Route::Direct);
+    pipeline.run_once().succeeds();
+    for change in ["ALTER price TYPE numeric(8, 2)", "DROP name"] {
+        target::execute(&pipeline, "CREATE INDEX IF NOT EXISTS by_price ON public.items (price)");
+        source.sql(&format!("ALTER TABLE items {change}; UPDATE items SET price = price * 99"));
+        pipeline.run_once().succeeds();
+        assert_ok(pipeline.mirrors(&source, "public.items"));
+    }
+}
+
+#[test]
+fn a_table_that_is_left_behind_is_stale_and_may_be_replaced_by_the_users_own() {
+    let source = with_items(Database::shared());
+    source.sql(TALLIES);
+    let pipeline = Pipeline::new(&source, Route::Direct);
+    pipeline.run_once().succeeds();
+    pipeline.command("drop", &["--yes"]).succeeds();
+    pipeline.configure("source.tables = ['public.tallies']");
+    pipeline.run_once().succeeds();
+    assert_ok(pipeline.query("SELECT source_table FROM _tailrace.stale").and_then(|rows| rows.are(&["public.items"])));
+
+    target::execute(&pipeline, "DROP TABLE public.items; CREATE TABLE public.items AS SELECT 'mine' AS whose");
+    pipeline.configure("source.tables = ['public.*']");
+    pipeline.run_once().fails(&["public.items", "did not make"]);
+    assert_ok(pipeline.query("SELECT * FROM public.items").and_then(|rows| rows.are(&["mine"])));
 }

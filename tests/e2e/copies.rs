@@ -267,3 +267,33 @@ fn rows_that_enter_a_filter_without_their_large_values_cost_one_copy(route: Rout
     let log = run.stop(Signal::TERM).succeeds().stderr;
     assert!(log.matches("copying public.docs").count() <= 1, "{log}");
 }
+
+/// The swap is then only in DuckDB's log, which must be replayed with the changes that caught the copy up.
+#[test]
+fn a_swap_survives_a_kill_right_after_it() {
+    let rig @ Rig { pipeline, relay, source } = &Rig::new(Route::Direct, BIG, "big", "id = 750");
+    let (mut run, refresh) = rig.stall_a_refresh("public.big");
+    // It would have the pipeline close the target.
+    refresh.stop(Signal::KILL);
+    source.sql("DELETE FROM big WHERE id = 1");
+    relay.release();
+    run.until_it_logs("copied public.big");
+    let log = run.watch_log();
+    run.until(|| ensure(log().split("copied public.big").last().unwrap().contains("committed"), "no commit yet"));
+    run.stop(Signal::KILL);
+    assert_ok(pipeline.mirrors(source, "public.big").and(rig.is_tidy()));
+}
+
+#[test]
+fn a_slot_that_is_lost_during_the_first_load_is_made_again() {
+    let Rig { pipeline, relay, source } = &Rig::new(Route::Direct, BIG, "big", "id = 750");
+    relay.stall_at(MARKER);
+    let mut run = pipeline.start();
+    run.until(|| relay.stalls());
+    source.sql(
+        "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE database = current_database()",
+    );
+    source.sql("DELETE FROM big WHERE id = 1");
+    relay.release();
+    run.until(|| pipeline.mirrors(source, "public.big"));
+}

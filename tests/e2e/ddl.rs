@@ -83,3 +83,56 @@ fn a_type_that_the_log_cannot_send_is_named() {
     source.sql("CREATE TABLE grants (id int PRIMARY KEY, one aclitem, many aclitem[])");
     Pipeline::new(&source, Route::Direct).check().exits(1).prints(&["column many of public.grants"]);
 }
+
+#[test]
+fn rows_written_while_a_table_was_out_of_its_parent_or_schema_arrive() {
+    let source = Database::shared();
+    source.sql(
+        "CREATE TABLE a (id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE TABLE a1 PARTITION OF a DEFAULT;
+         CREATE TABLE b (id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE TABLE b1 PARTITION OF b DEFAULT;
+         CREATE SCHEMA away; CREATE SCHEMA home; CREATE TABLE home.c (id int PRIMARY KEY)",
+    );
+    source.admin("CREATE PUBLICATION given FOR TABLE a, b, TABLES IN SCHEMA home");
+    let pipeline = Pipeline::new(&source, Route::Direct)
+        .with("source = { publication = 'given', tables = ['public.*', 'home.*'] }");
+    pipeline.run_once().succeeds();
+    source.sql(
+        "ALTER TABLE a DETACH PARTITION a1; INSERT INTO a1 VALUES (1); ALTER TABLE a ATTACH PARTITION a1 DEFAULT;
+         ALTER TABLE b1 SET UNLOGGED; INSERT INTO b VALUES (2); ALTER TABLE b1 SET LOGGED;
+         ALTER TABLE home.c SET SCHEMA away; INSERT INTO away.c VALUES (3); ALTER TABLE away.c SET SCHEMA home",
+    );
+    pipeline.run_once().succeeds();
+    assert_ok(["public.a", "public.b", "home.c"].iter().try_for_each(|table| pipeline.mirrors(&source, table)));
+}
+
+#[test]
+fn no_read_mixes_the_rows_from_before_and_after_hidden_ddl() {
+    let source = with_items(Database::isolated(&[]));
+    source.sql(
+        "CREATE TYPE mood AS ENUM ('old'); CREATE TABLE t (id int PRIMARY KEY, m mood, v int);
+         INSERT INTO t VALUES (1, 'old', 1)",
+    );
+    let pipeline = Pipeline::new(&source, Route::Direct).with("target.interval = '0s'");
+    let mut run = start_with_items(&pipeline, &source);
+    let is_unmixed = || {
+        assert_ok(pipeline.query("SELECT count(DISTINCT (m, v)) FROM public.t").and_then(|rows| rows.are(&["1"])));
+        pipeline.mirrors(&source, "public.t")
+    };
+    source.sql("INSERT INTO t VALUES (2, 'old', 1)");
+    run.until(is_unmixed);
+    source.sql("ALTER TYPE mood RENAME VALUE 'old' TO 'new'; INSERT INTO t VALUES (3, 'new', 1)");
+    run.until(is_unmixed);
+
+    // This commit is in the log, and invisible for as long as it waits for the standby.
+    source.admin("ALTER SYSTEM SET synchronous_standby_names = 'absent'; SELECT pg_reload_conf(), pg_sleep(0.2)");
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            source.sql("BEGIN; ALTER TABLE t ALTER v TYPE int USING 100; INSERT INTO t VALUES (4, 'new', 100); COMMIT")
+        });
+        run.until(|| source.finds("SELECT pid FROM pg_stat_activity WHERE wait_event = 'SyncRep'"));
+        let counts = [(); 5].map(|()| pipeline.query("SELECT count(*) FROM public.t"));
+        source.admin("ALTER SYSTEM RESET synchronous_standby_names; SELECT pg_reload_conf()");
+        counts.into_iter().for_each(|count| assert_ok(count.and_then(|rows| rows.are(&["3"]))));
+    });
+    run.until(is_unmixed);
+}

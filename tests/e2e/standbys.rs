@@ -40,6 +40,12 @@ impl Pair {
         (pair, pipeline)
     }
 
+    fn read_the_standby(&self) -> Pipeline {
+        self.primary.admin(&format!("GRANT EXECUTE ON FUNCTION pg_log_standby_snapshot TO {}", self.primary.name));
+        self.replay();
+        Pipeline::new(&self.standby, Route::Direct).with(&format!("source.primary_url = '{}'", self.primary.url()))
+    }
+
     fn replay(&self) {
         let written = self.primary.value("SELECT pg_current_wal_lsn()");
         eventually(|| self.standby.finds(&format!("SELECT 1 WHERE pg_last_wal_replay_lsn() >= '{written}'")));
@@ -56,9 +62,7 @@ fn a_standby_gives_the_copies_and_the_log() {
         return;
     }
     let pair @ Pair { primary, standby } = &Pair::start(&[]);
-    primary.admin(&format!("GRANT EXECUTE ON FUNCTION pg_log_standby_snapshot TO {}", primary.name));
-    pair.replay();
-    let pipeline = Pipeline::new(standby, Route::Direct).with(&format!("source.primary_url = '{}'", primary.url()));
+    let pipeline = pair.read_the_standby();
     let mut run = start_with_items(&pipeline, primary);
 
     primary.sql(
@@ -75,6 +79,23 @@ fn a_standby_gives_the_copies_and_the_log() {
     run.stop(Signal::TERM).succeeds();
     pipeline.command("drop", &["--yes"]).succeeds();
     assert_eq!([standby.slots(), primary.publications()], [[""; 0]; 2]);
+}
+
+#[test]
+fn the_promotion_of_the_standby_that_is_read_copies_nothing() {
+    if is_older_than(16) {
+        return;
+    }
+    let pair @ Pair { primary, standby } = &Pair::start(&[]);
+    let pipeline = pair.read_the_standby();
+    let mut run = start_with_items(&pipeline, primary);
+    pair.promote();
+    standby.sql("INSERT INTO items VALUES (2, 'two')");
+    run.until(|| pipeline.mirrors(standby, "public.items"));
+    run.stop(Signal::TERM).succeeds();
+    standby.sql("DELETE FROM items WHERE id = 1");
+    pipeline.run_once().succeeds().never_mentions("copying");
+    assert_ok(pipeline.mirrors(standby, "public.items"));
 }
 
 #[test]

@@ -130,6 +130,17 @@ fn damage_behind_transforms_is_named_without_the_excluded_value(route: Route) {
     run.stop(Signal::TERM).succeeds().never_mentions(SECRET);
 }
 
+#[test]
+fn a_table_that_is_held_back_does_not_hide_the_others() {
+    let source = with_items(Database::shared());
+    let pipeline = Pipeline::new(&source, Route::Direct);
+    pipeline.run_once().succeeds();
+    source.sql("CREATE TABLE keyless (n int)");
+    target::execute(&pipeline, "DELETE FROM public.items");
+    verify(&pipeline, &[]).exits(1).prints(&["public.items differs", "public.keyless is held back"]);
+    verify(&pipeline, &["--repair"]).exits(1).prints(&["public.items: equal, 1 rows"]);
+}
+
 on_both_routes!(a_dropped_table_is_never_called_equal);
 fn a_dropped_table_is_never_called_equal(route: Route) {
     let source = with_items(Database::shared());

@@ -99,10 +99,16 @@ impl Process {
         })
     }
 
+    /// Gives [`Self::stderr`] without borrowing the process.
+    pub fn watch_log(&self) -> impl Fn() -> String + use<> {
+        let stderr = self.stderr.try_clone().unwrap();
+        move || contents(&stderr)
+    }
+
     #[track_caller]
     pub fn until_it_logs(&mut self, words: &str) {
-        let stderr = self.stderr.try_clone().unwrap();
-        self.until(|| ensure(contents(&stderr).contains(words), format!("`{words}` was not logged")));
+        let log = self.watch_log();
+        self.until(|| ensure(log().contains(words), format!("`{words}` was not logged")));
     }
 
     #[track_caller]

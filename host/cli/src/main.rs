@@ -102,9 +102,10 @@ fn main() -> ExitCode {
     unsafe { openssl_probe::try_init_openssl_env_vars() };
     let arguments = Arguments::parse();
     console::init(arguments.verbose);
+    let may_be_cut_short = matches!(arguments.command, Command::Run { .. } | Command::Query { .. });
     match execute(arguments.command) {
         Ok(code) => code,
-        Err(error) if error.next == Next::Leave => ExitCode::SUCCESS,
+        Err(error) if error.next == Next::Leave && may_be_cut_short => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error}");
             ExitCode::from(2)

@@ -1,10 +1,11 @@
-//! A command's view of a pipeline that may be running in another process.
+//! For commands that need the pipeline to move: asks the process that runs it, or runs it for a moment if none does.
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tailrace_core::{Patterns, Request, Result, TableName, fatal, nearest};
+use tailrace_core::{Origin, Patterns, Request, Result, State, TableName, fatal, nearest, transient};
+use tailrace_engine::Rehearsal;
 use tailrace_kafka::Cluster;
 use tailrace_postgres::{Admin, Config, Report};
 
@@ -12,59 +13,120 @@ use crate::pipeline::Pipeline;
 use crate::presence::Presence;
 use crate::spec::StageName;
 
+/// Each look takes the target from the pipeline for a moment.
+const LOOK_INTERVAL: Duration = Duration::from_millis(500);
 /// Longer than a stage's pause between retries.
 const LONGEST_ABSENCE: Duration = Duration::from_secs(20);
 
 pub struct Onlooker<'a> {
     pub pipeline: &'a Pipeline,
-    pub cluster: Option<Arc<Cluster>>,
+    pub config: &'a Config,
+    cluster: Option<Arc<Cluster>>,
     source: RefCell<Admin<'a>>,
     last_seen: Cell<Instant>,
+    /// How the last run ended, if this command had to run the pipeline itself.
+    own_run: RefCell<Option<Result<()>>>,
 }
 
 impl<'a> Onlooker<'a> {
     pub fn new(pipeline: &'a Pipeline, config: &'a Config) -> Result<Self> {
-        let source = Admin::connect(config, &pipeline.stop)?.into();
-        Ok(Self { pipeline, cluster: pipeline.cluster()?, source, last_seen: Instant::now().into() })
+        let (source, last_seen) = (Admin::connect(config, &pipeline.stop)?.into(), Instant::now().into());
+        Ok(Self { pipeline, config, cluster: pipeline.cluster()?, source, last_seen, own_run: RefCell::default() })
+    }
+
+    pub fn state(&self, stage: StageName) -> Result<State> {
+        self.pipeline.state(stage, self.cluster.as_deref())
     }
 
     /// The captured tables that `--table` options select, and what the source says of all.
-    pub fn select(&self, options: &[String]) -> Result<(Vec<TableName>, Report)> {
-        let report =
-            self.source.borrow_mut().check(&self.pipeline.state(StageName::Capture, self.cluster.as_deref())?)?;
-        let (patterns, tables) = (Patterns::from(options.to_vec()), report.tables.iter().map(|table| &table.name));
-        let names: Vec<_> = tables.clone().map(TableName::to_string).collect();
+    pub fn select(&self, options: &[String]) -> Result<(Vec<Origin>, Report)> {
+        let report = self.source.borrow_mut().check(&self.state(StageName::Capture)?)?;
+        let (patterns, origins) = (Patterns::from(options.to_vec()), report.tables.iter().map(|table| &table.origin));
+        let names: Vec<_> = origins.clone().map(|origin| origin.table.to_string()).collect();
         if let Some(pattern) = patterns.unmatched(&names).next() {
             return Err(fatal!("no captured table matches {pattern}{}", nearest(pattern, &names)));
         }
-        Ok((tables.filter(|table| patterns.is_empty() || patterns.matches(table)).cloned().collect(), report))
+        Ok((origins.filter(|origin| patterns.is_empty() || patterns.matches(&origin.table)).cloned().collect(), report))
     }
 
     pub fn ask(&self, request: &Request) -> Result<()> {
         self.pipeline.requests(self.cluster.clone())?.ask(request)
     }
 
-    fn stages(&self) -> Result<[(&'static str, bool); 2]> {
-        Ok([("capture", self.source.borrow_mut().is_capturing()?), ("the sink", Presence::is_held(self.pipeline)?)])
+    pub fn copies(&self) -> Result<Vec<Origin>> {
+        Ok(self.pipeline.inspector()?.map(|target| target.copies()).unwrap_or_default())
     }
 
-    /// Running a stage that is running already would fence it off.
     pub fn is_running(&self) -> Result<bool> {
-        Ok(self.stages()?.iter().any(|&(_, is_running)| is_running))
+        // The server takes a moment to notice that our own last run has ended.
+        let has_run = self.own_run.borrow().is_some();
+        Ok(Presence::is_held(self.pipeline)? || (!has_run && self.source.borrow_mut().is_capturing()?))
     }
 
     pub fn is_target_elsewhere(&self) -> Result<bool> {
         Ok(self.is_running()? && !Presence::is_held(self.pipeline)? && !self.pipeline.target_path()?.exists())
     }
 
-    /// An error once a stage has been away for long.
-    pub fn check_running(&self) -> Result<()> {
-        match self.stages()?.into_iter().find(|(_, is_running)| !is_running) {
-            Some((stage, _)) if self.last_seen.get().elapsed() > LONGEST_ABSENCE => {
-                return Err(fatal!("{stage} is not running; start it, or stop the other stages too"));
+    /// Does what `run --once` does and returns true, unless that would fence off a stage that is running. A failure is
+    /// left to `check_progress`, since the run may have delivered all but a table that is held back.
+    pub fn run_unless_running(&self) -> Result<bool> {
+        // With a signal of its own, which its failure raises.
+        let run = || {
+            crate::commands::run::run(&Pipeline::load(&self.pipeline.path, &self.pipeline.stop.child())?, None, true)
+        };
+        let outcome = (!self.is_running()?).then(run);
+        self.own_run.replace(outcome);
+        Ok(self.own_run.borrow().is_some())
+    }
+
+    /// An error if waiting will not move the target.
+    pub fn check_progress(&self) -> Result<()> {
+        if let Some(outcome) = &*self.own_run.borrow() {
+            return outcome.clone().and(Err(transient!("the source changed as the pipeline caught up")));
+        }
+        let hindrance = if !self.source.borrow_mut().is_capturing()? {
+            "capture is not running; start it, or stop the other stages too"
+        } else if !Presence::is_held(self.pipeline)? {
+            "the sink is not running; start it, or stop the other stages too"
+        } else if self.last_seen.get().elapsed() < LONGEST_ABSENCE / 4 {
+            return Ok(());
+        } else if self.state(StageName::Capture).and_then(|state| self.config.is_outdated_in(&state))? {
+            "the running pipeline has other `tables` or `exclude` than its file; restart it"
+        } else {
+            self.last_seen.set(Instant::now());
+            return Ok(());
+        };
+        if self.last_seen.get().elapsed() > LONGEST_ABSENCE { Err(fatal!("{hindrance}")) } else { Ok(()) }
+    }
+
+    /// Makes a request for new copies of `origins`, and returns once they are swapped in.
+    pub fn copy_again(&self, request: &Request, origins: &[&Origin]) -> Result<()> {
+        let old = self.copies()?;
+        self.ask(request)?;
+        if !self.run_unless_running()? {
+            log::info!("asked the running pipeline for the copy; it goes on if this is interrupted");
+        }
+        loop {
+            let now = self.copies()?;
+            let is_replaced = |table: &TableName| now.iter().any(|copy| copy.table == *table && !old.contains(copy));
+            if origins.iter().all(|origin| is_replaced(&origin.table)) {
+                return Ok(());
             }
-            Some(_) => {}
-            None => self.last_seen.set(Instant::now()),
+            self.refuse_waiting(origins)?;
+            self.check_progress().map_err(|error| error.within("the request is stored, but not yet met"))?;
+            self.pipeline.stop.sleep(LOOK_INTERVAL)?;
+        }
+    }
+
+    /// A table that waits for the user would never arrive.
+    fn refuse_waiting(&self, origins: &[&Origin]) -> Result<()> {
+        for stage in
+            self.pipeline.stages().into_iter().filter(|&stage| !self.pipeline.transform_specs(stage).is_empty())
+        {
+            let stage = Rehearsal::new(&[], &self.config.tables, &self.state(stage)?)?;
+            if let Some(lag) = origins.iter().filter_map(|origin| stage.lag(origin)).find(|lag| lag.needs_user) {
+                return Err(fatal!("{}", lag.message));
+            }
         }
         Ok(())
     }

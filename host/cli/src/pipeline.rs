@@ -21,6 +21,7 @@ const CYCLE_BYTES: usize = 64 << 20;
 pub struct Pipeline {
     pub spec: Spec,
     pub stop: Signal,
+    pub path: PathBuf,
     folder: PathBuf,
     /// A command needs only the variables of the parts that it uses, so a sink runs without the source's password.
     unset: BTreeMap<String, String>,
@@ -32,7 +33,7 @@ impl Pipeline {
         let spec::Loaded { spec, unset } = spec::load(path)?;
         let (folder, modules) =
             (path.parent().unwrap_or(path).into(), spec.transforms.iter().map(|_| OnceLock::new()).collect());
-        Ok(Self { spec, stop: stop.clone(), folder, unset, modules })
+        Ok(Self { spec, stop: stop.clone(), path: path.into(), folder, unset, modules })
     }
 
     fn require(&self, parts: &[&str]) -> Result<()> {

@@ -1,191 +1,160 @@
 //! Takes each source table's events through a stage's transforms, or holds them back.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tailrace_core::{
     Boundary, Changes, Column, Event, NewCopy, Notice, Op, Origin, Patterns, Result, Spoiled, State, Table, TableName,
-    fatal,
 };
 
 use crate::Transform;
-use crate::chain::Chain;
-use crate::lineage::{Lag, Lineage, Lineages, OWNER, Standing, columns};
+use crate::chain::{Chain, Outputs};
+use crate::lineage::{Lag, Lineage, Lineages, Standing, columns};
+use crate::suspects::suspects;
 
 pub struct Flow<'a> {
     lineages: Lineages<'a>,
     chains: BTreeMap<TableName, Chain<'a>>,
-    unsaved: BTreeSet<TableName>,
 }
 
 impl<'a> Flow<'a> {
     /// Also returns the tables that wait for a copy, some of them because the pipeline's file has changed.
     pub fn resume(transforms: &'a [Transform], selected: &'a Patterns, state: &State) -> Result<(Self, Vec<Spoiled>)> {
-        let lineages = Lineages::load(transforms, selected, state)?;
-        let (mut flow, mut stale) = (Self { lineages, chains: BTreeMap::new(), unsaved: BTreeSet::new() }, Vec::new());
-        for table in flow.lineages.by_name.keys().cloned().collect::<Vec<_>>() {
-            let lineage = &flow.lineages.by_name[&table];
+        let mut flow = Self { lineages: Lineages::load(transforms, selected, state)?, chains: BTreeMap::new() };
+        let mut stale = Vec::new();
+        for origin in flow.lineages.current().map(|lineage| lineage.origin.clone()).collect::<Vec<_>>() {
+            let Some(lineage) = flow.lineages.get(&origin.table) else { continue };
             stale.extend(match &lineage.standing {
                 Standing::Spoiled(spoiled) => Some(spoiled.clone()),
-                Standing::Waiting(_) => flow.reconsider(&lineage.origin.clone(), lineage.inputs.clone())?,
+                Standing::Waiting(_) => flow.reconsider(&origin, lineage.inputs.clone())?,
                 Standing::Retired => None,
                 _ if lineage.memory.suits(transforms) => None,
-                _ => flow.spoil(Spoiled::new(&lineage.origin, "its transforms have changed")),
+                _ => flow.spoil(Spoiled::new(&origin, "its transforms have changed")),
             });
         }
         Ok((flow, stale))
     }
 
     pub fn lags(&self) -> Vec<Lag> {
-        self.lineages.by_name.values().filter_map(Lineage::lag).collect()
+        self.lineages.current().filter_map(Lineage::lag).collect()
     }
 
     pub fn copying(&self) -> impl Iterator<Item = &TableName> {
-        let copying = self.lineages.by_name.iter().filter(|(_, lineage)| matches!(lineage.standing, Standing::Copying));
-        copying.map(|(table, _)| table)
+        let copying = self.lineages.current().filter(|lineage| matches!(lineage.standing, Standing::Copying));
+        copying.map(|lineage| &lineage.origin.table)
+    }
+
+    pub fn save(&mut self, boundary: &mut Boundary) {
+        self.lineages.save(boundary);
     }
 
     /// What the sink gets for one event of the source.
     pub fn pass(&mut self, event: Event) -> Result<Vec<Event>> {
-        // The copies of the first load all begin before anything else happens.
-        self.lineages.stored.loaded |=
-            !self.lineages.by_name.is_empty() && !matches!(event, Event::Notice(Notice::Copy(_)));
+        if !matches!(event, Event::Notice(Notice::Copy(_))) {
+            self.lineages.close_first_load();
+        }
         let notice = match event {
             Event::Changes(changes) => return self.transform(changes),
             Event::Boundary(_) => return Ok(vec![event]),
-            Event::Notice(Notice::Copy(copy)) => self.begin_copy(copy)?.map(Notice::Copy),
-            Event::Notice(Notice::Copied(origin)) => {
-                let is_whole = matches!(self.find(&origin)?.standing, Standing::Copying);
-                is_whole.then(|| self.stand(&origin.table, Standing::Live)).map(|()| Notice::Copied(origin))
+            Event::Notice(Notice::Copy(copy)) => {
+                self.plan(&copy.origin, copy.tables)?.map(|tables| Notice::Copy(NewCopy { tables, ..copy }))
             }
+            Event::Notice(Notice::Copied(origin)) => self
+                .stand(&origin.table, |now| matches!(now.standing, Standing::Copying), Standing::Live)
+                .then_some(Notice::Copied(origin)),
             Event::Notice(Notice::Reshaped { origin, tables }) => self.reshape(origin, tables)?,
             Event::Notice(Notice::Spoiled(spoiled)) => self.spoil(spoiled).map(Notice::Spoiled),
             Event::Notice(Notice::Dropped(table)) => {
-                self.stand(&table, Standing::Retired);
+                self.stand(&table, |_| true, Standing::Retired);
                 Some(Notice::Dropped(table))
             }
         };
         Ok(notice.map(Event::Notice).into_iter().collect())
     }
 
-    /// Adds to the boundary's state what has changed since the last call.
-    pub fn save(&mut self, boundary: &mut Boundary) {
-        self.lineages.stored.reach = boundary.reach;
-        boundary.state.set(OWNER, &self.lineages.stored);
-        for table in std::mem::take(&mut self.unsaved) {
-            boundary.state.set(State::table_key(OWNER, &table), &self.lineages.by_name[&table]);
-        }
-    }
-
-    fn find(&mut self, origin: &Origin) -> Result<&mut Lineage> {
-        self.lineages.by_name.get_mut(&origin.table).ok_or_else(|| unknown(origin))
-    }
-
-    fn stand(&mut self, table: &TableName, standing: Standing) {
-        if let Some(lineage) = self.lineages.by_name.get_mut(table) {
-            lineage.standing = standing;
-            self.unsaved.insert(table.clone());
-            self.chains.remove(table);
-        }
-    }
-
-    fn store(&mut self, lineage: Lineage) {
-        self.unsaved.insert(lineage.origin.table.clone());
-        self.chains.remove(&lineage.origin.table);
-        self.lineages.by_name.insert(lineage.origin.table.clone(), lineage);
+    /// Returns whether there is such a table, and it meets the condition.
+    fn stand(&mut self, table: &TableName, condition: impl Fn(&Lineage) -> bool, standing: Standing) -> bool {
+        self.lineages.get(table).is_some_and(condition)
+            && self.lineages.edit(table, |lineage| (lineage.standing = standing, true)).is_ok()
     }
 
     /// Returns it if it is news. A target remembers its tables across a `drop`, and the stage does not.
     fn spoil(&mut self, spoiled: Spoiled) -> Option<Spoiled> {
-        let lineage =
-            self.lineages.by_name.get(&spoiled.origin.table).filter(|lineage| lineage.origin == spoiled.origin)?;
-        matches!(lineage.standing, Standing::Copying | Standing::Live).then(|| {
-            self.stand(&spoiled.origin.table, Standing::Spoiled(spoiled.clone()));
-            spoiled
-        })
+        let is_news = |lineage: &Lineage| lineage.origin == spoiled.origin && lineage.is_sound();
+        self.stand(&spoiled.origin.table, is_news, Standing::Spoiled(spoiled.clone())).then_some(spoiled)
     }
 
     fn transform(&mut self, changes: Changes) -> Result<Vec<Event>> {
-        let (origin, transforms) = (changes.table.origin.clone(), self.lineages.transforms);
-        let lineage = self.lineages.by_name.get_mut(&origin.table).ok_or_else(|| unknown(&origin))?;
-        let is_sound = matches!(lineage.standing, Standing::Copying | Standing::Live);
-        // A spoiled copy's rows are still shown, so that the next one starts with all that they have to discover.
-        if !is_sound && !(matches!(lineage.standing, Standing::Spoiled(_)) && changes.ops.first() == Some(&Op::Read)) {
-            return Ok(Vec::new());
-        }
-        let chain = self.chains.entry(origin.table.clone()).or_insert_with(|| Chain::new(transforms));
-        let outputs = chain.run(vec![changes], &mut lineage.memory)?;
-        if lineage.memory.take_changed() {
-            self.unsaved.insert(origin.table);
-        }
-        Ok(match outputs.spoiled {
-            Some(spoiled) => {
-                self.spoil(spoiled).map(|spoiled| Event::Notice(Notice::Spoiled(spoiled))).into_iter().collect()
-            }
-            None => {
-                outputs.batches.into_iter().filter(|batch| is_sound && !batch.is_empty()).map(Event::Changes).collect()
-            }
+        let (table, transforms) = (changes.table.origin.table.clone(), self.lineages.transforms);
+        let chain = self.chains.entry(table.clone()).or_insert_with(|| Chain::new(transforms));
+        let outputs = self.lineages.edit(&table, |lineage| {
+            // A spoiled copy's rows are still shown, so that the next one starts with all that they have to discover.
+            let is_telling = matches!(lineage.standing, Standing::Spoiled(_)) && changes.ops.first() == Some(&Op::Read);
+            let outputs = (lineage.is_sound() || is_telling).then(|| chain.run(vec![changes], &mut lineage.memory));
+            (outputs.transpose().map(|outputs| outputs.filter(|_| !is_telling)), lineage.memory.take_changed())
+        })??;
+        let Outputs { batches, spoiled } = outputs.unwrap_or_default();
+        Ok(match spoiled {
+            Some(spoiled) => self.spoil(spoiled).map(Notice::Spoiled).map(Event::Notice).into_iter().collect(),
+            None => batches.into_iter().filter(|batch| !batch.is_empty()).map(Event::Changes).collect(),
         })
     }
 
-    /// The lineage of a new copy, and its tables after the transforms unless it has to wait.
-    fn plan(&self, origin: &Origin, inputs: Vec<Arc<Table>>) -> Result<(Lineage, Option<Vec<Arc<Table>>>)> {
-        let mut lineage = self.lineages.successor(origin, inputs);
-        let outputs = Chain::new(self.lineages.transforms).plan(&lineage.inputs, &mut lineage.memory)?.tables();
-        let Some(reason) = self.lineages.reason_to_wait(&lineage, &outputs) else {
-            return Ok((lineage, Some(outputs)));
-        };
-        log::warn!("{reason}");
-        let mut passed = BTreeSet::new();
-        lineage.passed.retain(|column| passed.insert(column.name.clone()));
-        Ok((Lineage { standing: Standing::Waiting(reason), ..lineage }, None))
-    }
-
-    fn begin_copy(&mut self, copy: NewCopy) -> Result<Option<NewCopy>> {
-        let (mut lineage, outputs) = self.plan(&copy.origin, copy.tables)?;
-        if let Some(outputs) = &outputs {
-            lineage.passed = columns(outputs).cloned().collect();
+    /// Begins the lineage of a copy, and returns its tables after the transforms unless it has to wait.
+    fn plan(&mut self, origin: &Origin, inputs: Vec<Arc<Table>>) -> Result<Option<Vec<Arc<Table>>>> {
+        let (mut lineage, mut chain) = (self.lineages.successor(origin, inputs), Chain::new(self.lineages.transforms));
+        let outputs = chain.plan(&lineage.inputs, &mut lineage.memory)?.tables();
+        lineage.suspects = suspects(&self.lineages, &lineage, &outputs);
+        match lineage.suspects.first().map(|suspect| suspect.message(&origin.table)) {
+            Some(message) => {
+                log::warn!("{message}");
+                lineage.standing = Standing::Waiting(message);
+            }
+            None => lineage.passed = columns(&outputs).cloned().collect(),
         }
-        self.store(lineage);
-        Ok(outputs.map(|tables| NewCopy { tables, ..copy }))
+        let outputs = lineage.is_sound().then_some(outputs);
+        self.lineages.store(lineage);
+        self.chains.insert(origin.table.clone(), chain);
+        Ok(outputs)
     }
 
     /// For a table that waits. Returns a request for its copy if it need wait no longer.
     fn reconsider(&mut self, origin: &Origin, inputs: Vec<Arc<Table>>) -> Result<Option<Spoiled>> {
-        let (lineage, outputs) = self.plan(origin, inputs)?;
-        self.store(lineage);
-        Ok(outputs.and_then(|_| self.spoil(Spoiled::new(origin, "it has been waiting"))))
+        Ok(self.plan(origin, inputs)?.and_then(|_| self.spoil(Spoiled::new(origin, "it has been waiting"))))
     }
 
     fn reshape(&mut self, origin: Origin, inputs: Vec<Arc<Table>>) -> Result<Option<Notice>> {
-        let (mut chain, lineage) = (Chain::new(self.lineages.transforms), self.find(&origin)?);
-        match lineage.standing {
-            Standing::Waiting(_) => return Ok(self.reconsider(&origin, inputs)?.map(Notice::Spoiled)),
-            Standing::Spoiled(_) | Standing::Retired => return Ok(None),
-            Standing::Copying | Standing::Live => {}
+        match self.lineages.get(&origin.table) {
+            Some(Lineage { standing: Standing::Waiting(_), .. }) => {
+                return Ok(self.reconsider(&origin, inputs)?.map(Notice::Spoiled));
+            }
+            Some(lineage) if !lineage.is_sound() => return Ok(None),
+            _ => {}
         }
-        let outputs = chain.plan(&inputs, &mut lineage.memory)?;
-        let (tables, before) = (outputs.tables(), std::mem::replace(&mut lineage.inputs, inputs));
-
-        let lineage = &self.lineages.by_name[&origin.table];
-        let was_kept_back = |new: &Column| {
-            new.id.is_some()
-                && columns(&before).any(|old| old.id == new.id)
-                && lineage.passed.iter().all(|old| old.id != new.id)
-        };
-        let is_unmade = |old: &Column| old.id.is_none() && columns(&tables).all(|new| new.name != old.name);
-        let is_same_work = !columns(&tables).any(was_kept_back) && !lineage.passed.iter().any(is_unmade);
-        if outputs.spoiled.is_some() || !is_same_work || self.lineages.reason_to_wait(lineage, &tables).is_some() {
+        let mut chain = Chain::new(self.lineages.transforms);
+        let (outputs, before) = self.lineages.edit(&origin.table, |lineage| {
+            ((chain.plan(&inputs, &mut lineage.memory), std::mem::replace(&mut lineage.inputs, inputs)), true)
+        })?;
+        let (tables, is_sound) = outputs.map(|outputs| (outputs.tables(), outputs.spoiled.is_none()))?;
+        let goes_on =
+            |lineage| is_same_work(lineage, &before, &tables) && suspects(&self.lineages, lineage, &tables).is_empty();
+        if !is_sound || !self.lineages.get(&origin.table).is_some_and(goes_on) {
             let spoiled = Spoiled::new(&origin, "its columns have changed in a way that concerns a transform");
             return Ok(self.spoil(spoiled).map(Notice::Spoiled));
         }
-        self.find(&origin)?.passed = columns(&tables).cloned().collect();
-        self.unsaved.insert(origin.table.clone());
+        self.lineages.edit(&origin.table, |lineage| (lineage.passed = columns(&tables).cloned().collect(), true))?;
         self.chains.insert(origin.table.clone(), chain);
         Ok(Some(Notice::Reshaped { origin, tables }))
     }
 }
 
-fn unknown(origin: &Origin) -> tailrace_core::Error {
-    fatal!("changes to {} came before its first load; start over with `tailrace drop` and `tailrace run`", origin.table)
+/// Whether the rows so far, which came from tables like `before`, have all that `outputs` would have given them.
+fn is_same_work(lineage: &Lineage, before: &[Arc<Table>], outputs: &[Arc<Table>]) -> bool {
+    let was_kept_back = |new: &Column| {
+        new.id.is_some()
+            && columns(before).any(|old| old.id == new.id)
+            && lineage.passed.iter().all(|old| old.id != new.id)
+    };
+    let is_unmade = |old: &Column| old.id.is_none() && columns(outputs).all(|new| new.name != old.name);
+    !columns(outputs).any(was_kept_back) && !lineage.passed.iter().any(is_unmade)
 }

@@ -16,10 +16,26 @@ const MOST_TRIED_APART: usize = 6;
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Known {
     pub column: Column,
-    /// It is excluded or masked.
-    pub is_secret: bool,
+    pub fate: Fate,
     /// Of the plugin and its config.
     digest: String,
+}
+
+impl Known {
+    pub fn secret(column: &Column) -> Self {
+        Self { column: column.clone(), fate: Fate::Secret, digest: String::new() }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fate {
+    /// It is read or renamed, and passes.
+    Kept,
+    /// It is read, and other columns take its place.
+    Consumed,
+    /// It is excluded or masked.
+    Secret,
 }
 
 /// A table as a plugin is shown it.
@@ -119,8 +135,12 @@ impl Use {
         self.is_read || self.is_renamed
     }
 
-    fn is_secret(&self) -> bool {
-        !self.is_kept && (!self.is_read || self.is_replaced)
+    fn fate(&self) -> Fate {
+        match (self.is_kept, self.is_read && !self.is_replaced) {
+            (true, _) => Fate::Kept,
+            (false, true) => Fate::Consumed,
+            (false, false) => Fate::Secret,
+        }
     }
 }
 
@@ -159,7 +179,10 @@ impl Tailor<'_> {
             .filter(|old| !is_current(old))
             .partition(|old| columns.iter().any(|column| column.id == old.id));
         // A name that another column has taken means that one if the config is newer, or is meant to keep it back.
-        let goes_on = |old: &Column| known.contains(&self.known(old, false)) && renamed.contains(&old);
+        let goes_on = |old: &Column| {
+            [Fate::Kept, Fate::Consumed].iter().any(|&fate| known.contains(&self.known(old, fate)))
+                && renamed.contains(&old)
+        };
         let free = |old: &[&'_ Column]| -> Vec<Column> {
             let is_free = |old: &Column| columns.iter().all(|column| column.name != old.name) || goes_on(old);
             old.iter().filter(|old| is_free(old)).map(|&old| old.clone()).collect()
@@ -178,12 +201,12 @@ impl Tailor<'_> {
         };
         let hidden = renamed.into_iter().filter(|column| !old.contains(column) && is_kept(column, &fitting));
         let hidden: Vec<_> =
-            hidden.filter(|column| would_not_pass(column)).map(|column| self.known(column, true)).collect();
+            hidden.filter(|column| would_not_pass(column)).map(|column| self.known(column, Fate::Secret)).collect();
         if hidden.is_empty() { Ok(fitting) } else { self.prepare(&old, &hidden) }
     }
 
-    fn known(&self, column: &Column, is_secret: bool) -> Known {
-        Known { column: column.clone(), is_secret, digest: self.plugin.digest().into() }
+    fn known(&self, column: &Column, fate: Fate) -> Known {
+        Known { column: column.clone(), fate, digest: self.plugin.digest().into() }
     }
 
     /// Leaves out those of `old` that the plugin turns out not to care for.
@@ -205,7 +228,7 @@ impl Tailor<'_> {
         let (plan, transformer) = self.plugin.prepare(&guise.table, self.discovered)?;
         let numbered = guise.table.columns.iter().filter(|column| column.id.is_some());
         let uses = numbered.map(|column| (column, Use::of(column, &guise.table, &plan)));
-        let known = uses.filter(|(_, used)| used.matters()).map(|(column, used)| self.known(column, used.is_secret()));
+        let known = uses.filter(|(_, used)| used.matters()).map(|(column, used)| self.known(column, used.fate()));
         Ok(Fitting { known: known.chain(hidden.iter().cloned()).collect(), guise, plan, transformer })
     }
 }

@@ -9,8 +9,9 @@ mod rehearsal;
 mod rewrite;
 mod stage;
 mod step;
+mod suspects;
 
 pub use chain::Transform;
-pub use lineage::Lag;
+pub use lineage::{Lag, reach};
 pub use rehearsal::{Rehearsal, Run};
 pub use stage::{Ending, Progress, Stage};

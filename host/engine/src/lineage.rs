@@ -4,21 +4,23 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tailrace_core::{Column, Origin, Patterns, Reach, Result, Spoiled, State, Table, TableName, fatal};
+use tailrace_core::{Boundary, Column, Origin, Patterns, Reach, Result, Spoiled, State, Table, TableName, fatal};
 
 use crate::Transform;
 use crate::chain::Memory;
 use crate::guise::Known;
+use crate::suspects::Suspect;
 
-pub const OWNER: &str = "stage";
+const OWNER: &str = "stage";
 const FORMAT: u32 = 1;
+const MOST_OUSTED: usize = 8;
 
 #[derive(Serialize, Deserialize)]
-pub struct Stored {
+struct Stored {
     format: u32,
     /// The first load has begun, so a table that appears now is one that the user may not have thought of.
-    pub loaded: bool,
-    pub reach: Reach,
+    loaded: bool,
+    reach: Reach,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -43,6 +45,10 @@ pub struct Lineage {
     pub inputs: Vec<Arc<Table>>,
     pub passed: Vec<Column>,
     pub memory: Memory,
+    /// The columns that it waits because of, under the names that they had then.
+    pub suspects: Vec<Suspect>,
+    /// The tables with transforms that had its name before, latest first. They may come back under others.
+    pub ousted: Vec<Lineage>,
 }
 
 /// Why a table is not up to date.
@@ -55,6 +61,11 @@ pub struct Lag {
 }
 
 impl Lineage {
+    /// Its changes pass.
+    pub fn is_sound(&self) -> bool {
+        matches!(self.standing, Standing::Copying | Standing::Live)
+    }
+
     pub fn lag(&self) -> Option<Lag> {
         let table = self.origin.table.clone();
         let message = match &self.standing {
@@ -70,7 +81,7 @@ impl Lineage {
     fn known_in(&self, inputs: &[Arc<Table>]) -> Vec<Known> {
         let renumber = |(known, unused): (&Known, u32)| {
             let mut known = known.clone();
-            known.column.id = match columns(&self.inputs).find(|column| column.id == known.column.id) {
+            known.column.id = match self.now(&known.column) {
                 Some(old) => columns(inputs).find(|new| new.name == old.name)?.id,
                 None => Some(unused),
             };
@@ -79,11 +90,9 @@ impl Lineage {
         self.memory.known.iter().zip((0..u32::MAX).rev()).filter_map(renumber).collect()
     }
 
-    /// The names of the columns that are excluded or masked: those that the transforms know, and the present ones.
-    fn secrets(&self) -> impl Iterator<Item = &str> {
-        let secrets = self.memory.known.iter().filter(|known| known.is_secret).map(|known| &known.column);
-        let now = |secret: &Column| columns(&self.inputs).find(|column| column.id == secret.id);
-        secrets.flat_map(move |secret| [secret, now(secret).unwrap_or(secret)]).map(|column| column.name.as_str())
+    /// A column that the transforms know, under its present name.
+    pub fn now<'a>(&'a self, known: &'a Column) -> Option<&'a Column> {
+        columns(&self.inputs).find(|column| column.id == known.id)
     }
 }
 
@@ -93,10 +102,16 @@ pub fn columns(tables: &[Arc<Table>]) -> impl Iterator<Item = &Column> {
 
 pub struct Lineages<'a> {
     pub transforms: &'a [Transform],
-    /// The tables that the user asked for. One that is written out never waits.
-    selected: &'a Patterns,
-    pub stored: Stored,
-    pub by_name: BTreeMap<TableName, Lineage>,
+    /// The tables that the user asked for.
+    pub selected: &'a Patterns,
+    stored: Stored,
+    by_name: BTreeMap<TableName, Lineage>,
+    unsaved: BTreeSet<TableName>,
+}
+
+/// How far the stage with this state has come.
+pub fn reach(state: &State) -> Result<Reach> {
+    Ok(state.get::<Stored>(OWNER)?.map(|stored| stored.reach).unwrap_or_default())
 }
 
 impl<'a> Lineages<'a> {
@@ -106,49 +121,84 @@ impl<'a> Lineages<'a> {
             return Err(fatal!("the checkpoint has format {}, from a later Tailrace; upgrade this one", stored.format));
         }
         let by_name = state.tables(OWNER)?.into_iter().map(|lineage: Lineage| (lineage.origin.table.clone(), lineage));
-        Ok(Self { transforms, selected, stored, by_name: by_name.collect() })
+        Ok(Self { transforms, selected, stored, by_name: by_name.collect(), unsaved: BTreeSet::new() })
+    }
+
+    /// Adds to the boundary's state what has changed since the last call.
+    pub fn save(&mut self, boundary: &mut Boundary) {
+        self.stored.reach = boundary.reach;
+        boundary.state.set(OWNER, &self.stored);
+        for table in std::mem::take(&mut self.unsaved) {
+            boundary.state.set(State::table_key(OWNER, &table), &self.by_name[&table]);
+        }
+    }
+
+    /// The copies of the first load have all begun.
+    pub fn close_first_load(&mut self) {
+        self.stored.loaded |= !self.by_name.is_empty();
+    }
+
+    pub fn current(&self) -> impl Iterator<Item = &Lineage> + Clone {
+        self.by_name.values()
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Lineage> {
+        self.current().chain(self.current().flat_map(|lineage| &lineage.ousted))
+    }
+
+    pub fn get(&self, table: &TableName) -> Option<&Lineage> {
+        self.by_name.get(table)
+    }
+
+    /// `edit` also returns whether it has changed what is stored.
+    pub fn edit<T>(&mut self, table: &TableName, edit: impl FnOnce(&mut Lineage) -> (T, bool)) -> Result<T> {
+        let (result, is_changed) = edit(self.by_name.get_mut(table).ok_or_else(|| {
+            fatal!("changes to {table} came before its first load; start over with `tailrace drop` and `tailrace run`")
+        })?);
+        self.unsaved.extend(is_changed.then(|| table.clone()));
+        Ok(result)
+    }
+
+    pub fn store(&mut self, mut lineage: Lineage) {
+        if let Some(mut earlier) = self.by_name.remove(&lineage.origin.table) {
+            lineage.ousted = std::mem::take(&mut earlier.ousted);
+            if earlier.memory.has_transform(self.transforms) || !earlier.suspects.is_empty() {
+                lineage.ousted.insert(0, earlier);
+            }
+            lineage.ousted.retain(|ousted| ousted.origin.id != lineage.origin.id);
+            lineage.ousted.truncate(MOST_OUSTED);
+        }
+        self.unsaved.insert(lineage.origin.table.clone());
+        self.by_name.insert(lineage.origin.table.clone(), lineage);
+    }
+
+    /// The lineage that has this origin's name, if it is of another table.
+    pub fn replaced_by(&self, origin: &Origin) -> Option<&Lineage> {
+        self.get(&origin.table).filter(|earlier| earlier.origin.id != origin.id)
     }
 
     /// What a new copy starts from, given the earlier ones of that name and of that table.
     pub fn successor(&self, origin: &Origin, inputs: Vec<Arc<Table>>) -> Lineage {
-        let of_name = self.by_name.get(&origin.table);
-        let of_table =
-            self.by_name.values().filter(|other| other.origin.id == origin.id).max_by_key(|other| other.origin.copy);
+        let of_name = self.get(&origin.table);
+        let of_table = self.all().filter(|other| other.origin.id == origin.id).max_by_key(|other| other.origin.copy);
         let discoveries = of_name.map(|earlier| &earlier.memory).filter(|memory| memory.suits(self.transforms));
         let mut memory = Memory::new(&origin.table, discoveries, of_table.map(|earlier| &earlier.memory));
-        if let Some(replaced) = of_name.filter(|earlier| earlier.origin.id != origin.id) {
+        if let Some(replaced) = self.replaced_by(origin) {
             memory.inherit(&replaced.memory, replaced.known_in(&inputs));
         }
+        let suspects = of_table.map(|earlier| earlier.suspects.clone()).unwrap_or_default();
+        memory.known.extend(suspects.iter().map(|suspect| Known::secret(&suspect.column)));
+        let passed = [of_name, of_table].into_iter().flatten().flat_map(|earlier| &earlier.passed);
+        let passed: BTreeMap<_, _> = passed.map(|column| (&column.name, column)).collect();
         Lineage {
             origin: origin.clone(),
             standing: Standing::Copying,
             is_unforeseen: of_table.map_or(self.stored.loaded, |earlier| earlier.is_unforeseen),
             inputs,
-            passed: [of_name, of_table].into_iter().flatten().flat_map(|earlier| earlier.passed.clone()).collect(),
+            passed: passed.into_values().cloned().collect(),
             memory,
+            suspects,
+            ousted: Vec::new(),
         }
-    }
-
-    /// A table that the user has not seen, such as one built for a swap, must not bring out what is kept back elsewhere.
-    pub fn reason_to_wait(&self, lineage: &Lineage, outputs: &[Arc<Table>]) -> Option<String> {
-        let table = &lineage.origin.table;
-        if !lineage.is_unforeseen || self.selected.names(table) {
-            return None;
-        }
-        let settled: BTreeSet<_> = lineage.passed.iter().map(|column| &*column.name).chain(lineage.secrets()).collect();
-        let news: Vec<_> =
-            columns(outputs).map(|column| &column.name).filter(|name| !settled.contains(name.as_str())).collect();
-        let mut others = self.by_name.values().filter(|other| other.origin.id != lineage.origin.id);
-        others.find_map(|other| {
-            let column = news.iter().find(|name| other.secrets().any(|secret| secret.eq_ignore_ascii_case(name)))?;
-            other.memory.has_transform(self.transforms).then(|| {
-                format!(
-                    "the new table {table} waits, because it has a column {column}, which is excluded or masked in {}; add \
-                     the table to that transform's `tables` or to the source's `exclude`, or write \"{table}\" out in the \
-                     source's `tables` to take it as it is",
-                    other.origin.table
-                )
-            })
-        })
     }
 }

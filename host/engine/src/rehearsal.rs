@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tailrace_core::{Changes, Origin, Patterns, Reach, Result, State, Table, TableName};
+use tailrace_core::{Changes, Origin, Patterns, Result, State, Table, TableName};
 
 use crate::chain::{Chain, Memory, Outputs};
 use crate::lineage::{Lineages, Standing};
@@ -22,14 +22,9 @@ impl<'a> Rehearsal<'a> {
         Lineages::load(transforms, selected, state).map(Self)
     }
 
-    /// How far the stage has come.
-    pub fn reach(&self) -> Reach {
-        self.0.stored.reach
-    }
-
     /// `None` if the stage is keeping a copy of that very table up to date.
     pub fn lag(&self, origin: &Origin) -> Option<Lag> {
-        match self.0.by_name.get(&origin.table) {
+        match self.0.get(&origin.table) {
             Some(lineage) if lineage.origin.id == origin.id && !matches!(lineage.standing, Standing::Retired) => {
                 lineage.lag()
             }
@@ -42,7 +37,7 @@ impl<'a> Rehearsal<'a> {
 
     /// The tables that the transforms have met, each after its source table.
     pub fn names(&self) -> impl Iterator<Item = (&TableName, &TableName)> {
-        self.0.by_name.iter().flat_map(|(origin, lineage)| lineage.memory.names.iter().map(move |name| (origin, name)))
+        self.0.current().flat_map(|lineage| lineage.memory.names.iter().map(|name| (&lineage.origin.table, name)))
     }
 
     /// `inputs` are the origin's tables as they reach the stage.

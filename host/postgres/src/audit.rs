@@ -9,7 +9,7 @@ use tailrace_core::{Audit, Changes, Result, Signal, Stamp, State, Table, TableNa
 
 use crate::catalog::Catalog;
 use crate::intake::{Intake, Manner};
-use crate::pgoutput::{self, Message};
+use crate::pgoutput::Message;
 use crate::read::Locked;
 use crate::roster::Roster;
 use crate::router::Router;
@@ -17,7 +17,7 @@ use crate::rows::{Raw, weight};
 use crate::session::Session;
 use crate::shape::Shape;
 use crate::slot::Snapshot;
-use crate::stream::{Frame, Stream, malformed};
+use crate::stream::Stream;
 use crate::{Config, obstacles, server};
 
 /// The changes between the snapshot and the target's position are held in memory.
@@ -60,32 +60,21 @@ impl PostgresAudit {
     }
 
     fn follow(&self, stream: &Stream, router: &mut Router, until: u64) -> Result<()> {
-        let (mut open, mut bytes) = (None, 0);
-        while bytes <= MOST_CHANGE_BYTES {
-            let Some(frame) = stream.poll()? else {
-                stream.ask_position();
-                self.session.0.stop().sleep(Signal::TICK / 10)?;
-                continue;
-            };
-            let message = match Frame::parse(&frame).ok_or_else(malformed)? {
-                Frame::Keepalive { end, .. } if open.is_none() && end >= until => return Ok(()),
-                Frame::Keepalive { .. } => continue,
-                Frame::Data { message, .. } => message,
-            };
-            match pgoutput::parse(message).ok_or_else(malformed)? {
-                Message::Begin { commit, .. } if commit >= until => return Ok(()),
-                Message::Begin { commit, .. } => open = Some(Stamp { position: commit, ..Stamp::default() }),
-                Message::Commit { .. } => open = None,
+        let (mut stamp, mut held) = (Stamp::default(), 0);
+        stream.read_to(until, self.session.0.stop(), |message, bytes| {
+            match message {
+                Message::Begin { commit, .. } => stamp.position = commit,
                 Message::Relation(layout) => router.describe(layout),
                 Message::Row { relation, tuples } => {
-                    let taken = router.row(relation, tuples, open.ok_or_else(malformed)?, &mut 0)?;
-                    bytes += taken.map_or(0, |columns| weight(message, columns));
+                    held += router.row(relation, tuples, stamp, &mut 0)?.map_or(0, |columns| weight(bytes, columns));
                 }
                 // A truncated table fails the check that comes with its lock.
-                Message::Truncate(_) | Message::Aside => {}
+                Message::Commit { .. } | Message::Truncate(_) | Message::Aside => {}
             }
-        }
-        Err(transient!("over {} MB of rows changed before the target caught up", MOST_CHANGE_BYTES >> 20))
+            let too_many =
+                || transient!("over {} MB of rows changed before the target caught up", MOST_CHANGE_BYTES >> 20);
+            (held <= MOST_CHANGE_BYTES).then_some(true).ok_or_else(too_many)
+        })
     }
 }
 

@@ -13,7 +13,6 @@ use tailrace_core::{
     Feed, Next, Notice, Requests, Result, Signal, Stamp, State, TableName, calendar, fatal, transient,
 };
 
-use crate::Config;
 use crate::follow::Follower;
 use crate::intake::Intake;
 use crate::read::Locked;
@@ -25,6 +24,7 @@ use crate::slot::{Slot, Snapshot};
 use crate::stream::Stream;
 use crate::tracker::{Status, Tracked, Tracker};
 use crate::watch::Watch;
+use crate::{Config, gap};
 
 /// How often capture looks for slices, while tables are being copied.
 const SLICE_PATIENCE: Duration = Duration::from_millis(2);
@@ -51,44 +51,20 @@ impl<'a> Capture<'a> {
         let mut tracker = Tracker::resume(state, &server, feed)?;
         let (slot, earlier) =
             (Slot::read(&mut session, config)?, std::mem::replace(&mut tracker.position.server, server));
-        let gap_within = |from, to| match &slot {
-            None => Some("the replication slot is gone"),
-            Some(slot) if slot.invalidated => Some("the server has invalidated the replication slot"),
-            _ if !history.includes(&earlier, to) => Some("the server was restored, or promoted while it was behind"),
-            Some(slot) if slot.confirmed > from => Some("the replication slot is ahead of the checkpoint"),
-            Some(_) => None,
-        };
-        let gap = gap_within(tracker.position.lsn, tracker.position.lsn);
-        let cause = |tracked: &Tracked| match tracked.slices() {
-            Some(slices) if !slices.can_resume(&tracked.shape) => Some("its copy was cut short, and must start again"),
-            Some(slices) => gap_within(slices.from, slices.to),
-            None => {
-                tracker.position.holed.contains(&tracked.shape.name).then_some("rows were waiting to be read again")
-            }
-        };
-        let spoiled: Vec<_> = tracker
-            .tables()
-            .iter()
-            .filter_map(|(name, tracked)| Some((name.clone(), gap.or(cause(tracked))?)))
-            .collect();
-        spoiled.iter().try_for_each(|(table, cause)| tracker.spoil(table, cause))?;
-        tracker.position.holed.clear();
-        if gap.is_some() {
-            (tracker.position.lsn, tracker.position.partial) = (0, None);
-        }
-        if slot.is_some_and(|slot| slot.invalidated) {
+        gap::check_slot(&mut tracker, slot.as_ref(), &earlier, &history)?;
+        if slot.as_ref().is_some_and(|slot| slot.invalidated) {
             Slot::remove(&mut session, config)?;
         }
-        let rounds = Rounds::new();
-        rounds.hold_log(&mut tracker);
-        let stored = tracker.needed_from();
         let mut watch = Watch::start(config, requests, session, tracker, Roster::load(state)?)?;
-        let is_deselected = |table: &TableName| !config.tables.matches(table) || config.exclude.matches(table);
         watch
             .vanished()
             .iter()
-            .filter(|table| is_deselected(table))
+            .filter(|table| !config.selects(table))
             .try_for_each(|table| watch.tracker.forget(table))?;
+        gap::check_last_commit(&mut watch.tracker, slot.as_ref(), config)?;
+        let rounds = Rounds::new();
+        rounds.hold_log(&mut watch.tracker);
+        let stored = watch.tracker.needed_from();
         Ok(Self { watch, rounds, follower: None, stored, last_tended: None, last_filled: Instant::now() })
     }
 
@@ -204,21 +180,35 @@ impl<'a> Capture<'a> {
 
     /// Brings copies that have been read up to the other tables, and swaps them in.
     fn finish(&mut self, copies: &BTreeMap<TableName, u64>) -> Result<()> {
-        self.follow_to(0)?;
+        let slices = copies.iter().filter_map(|(table, &copy)| self.watch.tracker.copying(table, copy)?.slices());
+        let last_snapshot = slices.map(|slices| slices.to).max().unwrap_or(0);
+        self.follow_to(last_snapshot)?;
         self.watch.survey()?;
-        let (Watch { tracker, present, .. }, follower) = (&mut self.watch, &self.follower);
+        let lsn = self.watch.tracker.position.lsn;
+        if let Some(from) = self.open(copies)? {
+            self.follower = None;
+            self.follower = (from < lsn).then(|| self.start_at(from)).transpose()?;
+        }
+        self.follow_to(lsn.max(last_snapshot))?;
+        self.fill_holes()?;
+        self.watch.survey_past(self.watch.tracker.position.lsn.saturating_sub(1))?;
+        self.swap_in(copies)
+    }
+
+    /// Has the copies take changes from their snapshots on. Returns where to read the log from, if they have missed any.
+    fn open(&mut self, copies: &BTreeMap<TableName, u64>) -> Result<Option<u64>> {
+        let (Watch { tracker, present, .. }, mut missed) = (&mut self.watch, Vec::new());
         let lsn = tracker.position.lsn;
         tracker.router.intakes.values_mut().for_each(|intake| intake.since = lsn);
-        let (mut replay_from, mut until) = (lsn, lsn);
         for (table, &copy) in copies.iter().filter(|(table, _)| present.contains(table)) {
             let Some(tracked @ Tracked { shape, status: Status::Copying(slices), .. }) = tracker.copying(table, copy)
             else {
                 continue;
             };
-            let has_missed = follower.as_ref().is_none_or(|follower| follower.start > slices.from)
+            let has_missed = slices.from != slices.to
+                || self.follower.as_ref().is_none_or(|follower| follower.start > slices.from)
                 || shape.leaves.iter().any(|leaf| tracker.router.has_missed(leaf.oid, slices.from));
-            (replay_from, until) =
-                (if has_missed { replay_from.min(slices.from) } else { replay_from }, until.max(slices.to));
+            missed.extend(has_missed.then_some(slices.from));
             let intake = Intake::new(shape, copy, slices.from, tracked.manner());
             if let Some(old_name) = tracker.router.intakes.get(&shape.oid).map(|other| other.shape.name.clone()) {
                 tracker.spoil(&old_name, "it was renamed")?;
@@ -226,14 +216,10 @@ impl<'a> Capture<'a> {
             tracker.edit_slices(table, |slices| slices.is_torn = intake.shape.key.is_empty());
             tracker.router.open(intake);
         }
-        if replay_from < lsn {
-            self.follower = None;
-            self.follower = Some(self.start_at(replay_from)?);
-        }
-        self.follow_to(until)?;
-        self.fill_holes()?;
-        self.watch.survey_past(self.watch.tracker.position.lsn.saturating_sub(1))?;
+        Ok(missed.into_iter().min())
+    }
 
+    fn swap_in(&mut self, copies: &BTreeMap<TableName, u64>) -> Result<()> {
         let Watch { tracker, session, .. } = &mut self.watch;
         tracker.send_taken(session)?;
         for (table, &copy) in copies {
@@ -258,11 +244,8 @@ impl<'a> Capture<'a> {
             return Ok(());
         }
         let config = self.watch.config;
-        let tracker = &self.watch.tracker;
-        let mut exporter = Session::for_replication(&config.url, tracker.feed.stop())?;
-        if tracker.holed().all(|shape| tracker.is_live(&shape.name)) {
-            exporter.run(&format!("SET lock_timeout = '{FILL_PATIENCE}'"))?;
-        }
+        let mut exporter = Session::for_replication(&config.url, self.watch.tracker.feed.stop())?;
+        exporter.run(&format!("SET lock_timeout = '{FILL_PATIENCE}'"))?;
         let snapshot = Snapshot::with_temporary_slot(config, &mut exporter);
         drop(exporter);
         if let Ok((snapshot, _)) = &snapshot {

@@ -33,8 +33,10 @@ pub struct Relation {
     /// index that is as good.
     pub key: Vec<String>,
     pub key_oid: Option<u32>,
-    /// The entries of the publication that name it.
-    pub listings: Vec<u32>,
+    /// The entry of the publication that names it.
+    pub listing: Option<u32>,
+    /// Without one: changes whenever it may have left the publication, with a parent or a schema.
+    pub membership: Option<String>,
 }
 
 #[derive(Clone, Deserialize)]
@@ -96,6 +98,8 @@ pub struct Family {
 pub struct Catalog {
     /// Every table that could be selected, by OID.
     pub candidates: BTreeMap<u32, TableName>,
+    /// The OID of every partition, with that of its table.
+    pub partitions: Vec<(u32, u32)>,
     pub families: Vec<Family>,
     pub types: Types,
     pub publication: Publication,
@@ -107,16 +111,20 @@ impl Catalog {
         #[derive(Deserialize)]
         struct Candidate {
             oid: u32,
+            /// For a partition.
+            root: Option<u32>,
             #[serde(flatten)]
             name: TableName,
         }
         let candidates: Vec<Candidate> = session.select(
-            "SELECT c.oid::int8, nspname AS schema, relname AS name
+            "SELECT c.oid::int8, nspname AS schema, relname AS name,
+                CASE WHEN relispartition THEN coalesce(pg_partition_root(c.oid)::oid::int8, 0) END AS root
              FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-             WHERE relkind IN ('r', 'p') AND NOT relispartition AND relpersistence <> 't'
+             WHERE relkind IN ('r', 'p') AND relpersistence <> 't'
                 AND nspname NOT IN ('pg_catalog', 'information_schema', '_tailrace')
              ORDER BY nspname, relname",
         )?;
+        let (partitions, candidates): (Vec<_>, Vec<_>) = candidates.into_iter().partition(|table| table.root.is_some());
         let roots = candidates.iter().filter(|table| is_wanted(table.oid, &table.name)).map(|table| table.oid);
         let sql = include_str!("relations.sql").replace("$roots::", &oids(roots));
         let relations: Vec<Relation> =
@@ -134,6 +142,7 @@ impl Catalog {
         }
         Ok(Self {
             candidates: candidates.into_iter().map(|table| (table.oid, table.name)).collect(),
+            partitions: partitions.iter().filter_map(|partition| Some((partition.oid, partition.root?))).collect(),
             families: families.into_values().collect(),
             types: Types(types.into_iter().map(|info| (info.oid, info)).collect()),
             publication: Publication::read(session, config)?,

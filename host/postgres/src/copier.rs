@@ -127,8 +127,10 @@ impl Crew {
             let mut session = Session::for_sql(&self.config.url, &self.stop)?;
             while let Some((job, slice)) = { || queue.lock().unwrap().next() }() {
                 session.begin_at(&name)?;
-                self.read(&mut session, job, slice, stamp)?;
+                let report = self.read(&mut session, job, slice, stamp)?;
+                // Capture may be slow to take it, and must not keep the table locked.
                 session.run("ROLLBACK")?;
+                report.map_or(Ok(()), |report| self.report(report))?;
             }
             Ok(())
         };
@@ -152,25 +154,26 @@ impl Crew {
             let (shape, fresh) = (Shape::of(family, &catalog, &self.config), calendar::now() as u64);
             let order = orders.remove(&shape.name);
             let is_skipped = matches!(order, Some(Order::Skip));
-            let (copy, slices) = match order {
+            let (copy, slices, is_resumed) = match order {
                 Some(Order::Resume { shape: then, copy, mut slices }) if *then == shape => {
                     slices.to = *lsn;
-                    (copy, slices)
+                    (copy, slices, true)
                 }
-                _ if is_skipped => (fresh, Slices::none(*lsn)),
-                _ => (fresh, Slices::plan(session, &shape, *lsn, self.config.slice_bytes)?),
+                _ if is_skipped => (fresh, Slices::none(*lsn), false),
+                _ => (fresh, Slices::plan(session, &shape, *lsn, self.config.slice_bytes)?, false),
             };
             let estimated_rows = family.leaves.iter().map(|leaf| leaf.estimated_rows).sum();
-            let (is_resumed, cancel) = (copy != fresh, Signal::default());
+            let cancel = Signal::default();
             jobs.push(Arc::new(Job { shape, copy, slices, estimated_rows, is_skipped, is_resumed, cancel }));
         }
         Ok(jobs)
     }
 
-    fn read(&self, session: &mut Session, job: &Arc<Job>, slice: u64, stamp: Stamp) -> Result<()> {
+    /// Returns the report, unless the slice outgrew its buffer and has been handed over already.
+    fn read(&self, session: &mut Session, job: &Arc<Job>, slice: u64, stamp: Stamp) -> Result<Option<Report>> {
         let Some(table) = Locked::take(session, &job.shape)? else {
             job.cancel.raise();
-            return self.report(Report::Overtaken(job.clone()));
+            return Ok(Some(Report::Overtaken(job.clone())));
         };
         let (buffer, batches) = mpsc::sync_channel(BUFFERED_BATCHES);
         let mut report = Some(Report::Slice { job: job.clone(), slice, batches });
@@ -184,6 +187,6 @@ impl Crew {
         };
         let read = table.pages(job.slices.pages(slice), job.copy, stamp, |batch| send(Ok(Some(batch))));
         send(read.clone().map(|()| None))?;
-        report.map_or(Ok(()), |report| self.report(report)).and(read)
+        read.map(|()| report)
     }
 }

@@ -75,7 +75,7 @@ impl Shape {
             now.columns.iter().any(|new| is_changed(find(&self.columns, new.number).map(|old| &self.columns[old]), new))
         };
         let is_rewritten = |(a, b): (&Leaf, &Leaf)| {
-            a.file != b.file && (a.columns_version != b.columns_version || b.listings.is_empty())
+            a.file != b.file && (a.columns_version != b.columns_version || b.listing.is_none())
         };
         let causes = [
             (self.oid != now.oid, "another table has taken its name"),
@@ -100,8 +100,9 @@ impl Shape {
                 "an enum or composite type that it uses is new or has changed",
             ),
             (
-                self.publication != now.publication || leaves().any(|(a, b)| a.listings != b.listings),
-                "the publication was altered",
+                self.publication != now.publication
+                    || leaves().any(|(a, b)| (a.listing, &a.membership) != (b.listing, &b.membership)),
+                "it may have been out of the publication",
             ),
         ];
         causes.into_iter().find_map(|(applies, cause)| applies.then_some(cause))

@@ -52,9 +52,7 @@ impl Follower {
 
     /// Sends just the commits before `until`, and then a boundary.
     pub fn follow_to(&mut self, watch: &mut Watch, until: u64) -> Result<()> {
-        // The beginning of a transaction shows that all before it have been read.
-        let next = |this: &Self| this.transaction.as_ref().map(|open| (open.seen == 0).then_some(open.stamp.position));
-        while next(self).unwrap_or(Some(self.lsn)).is_none_or(|next| next < until) {
+        while !self.has_read_to(until) {
             if !self.read(watch)? {
                 if self.transaction.is_none() && self.silence() >= GULP_PAUSE {
                     self.stream.ask_position();
@@ -65,6 +63,14 @@ impl Follower {
         }
         self.reach(watch, until);
         self.flush(watch, false)
+    }
+
+    fn has_read_to(&self, until: u64) -> bool {
+        match &self.transaction {
+            // The beginning of a transaction shows that all before it have been read.
+            Some(open) => open.seen == 0 && open.stamp.position >= until,
+            None => self.lsn >= until,
+        }
     }
 
     /// Reads for a moment, waiting for at most `patience` if there is nothing to read. Ends between transactions.
@@ -143,6 +149,9 @@ impl Follower {
             Message::Begin { commit, committed_at, transaction } => {
                 let stamp = Stamp { sequence: 0, position: commit, transaction: transaction.into(), committed_at };
                 watch.tracker.router.begin(commit);
+                if commit >= watch.tracker.position.lsn {
+                    watch.tracker.position.last_commit = Some((commit, transaction, committed_at));
+                }
                 let partial = watch.tracker.position.partial.filter(|partial| partial.0 == commit);
                 let sent_before = partial.map_or(0, |partial| partial.1);
                 self.transaction = Some(Transaction { stamp, seen: 0, sent_before, unsent_bytes: 0 });
@@ -156,7 +165,7 @@ impl Follower {
                 }
             }
             Message::Relation(layout) => {
-                watch.survey_past(self.transaction.as_ref().ok_or_else(malformed)?.stamp.position)?;
+                watch.survey_after(self.transaction.as_ref().ok_or_else(malformed)?.stamp, layout.relation)?;
                 watch.tracker.router.describe(layout);
             }
             Message::Row { relation, tuples } => self.change(watch, |router, stamp, sequence| {

@@ -10,6 +10,8 @@ mod codec;
 mod copier;
 mod evolution;
 mod follow;
+mod gap;
+mod glance;
 mod intake;
 mod libpq;
 mod numeric;
@@ -33,7 +35,7 @@ mod watch;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tailrace_core::{Feed, Patterns, Requests, Result, Source, State};
+use tailrace_core::{Feed, Patterns, Requests, Result, Source, State, TableName};
 
 pub use admin::{Admin, Report};
 pub use audit::PostgresAudit;
@@ -75,6 +77,15 @@ impl Config {
             slot: ours,
             as_text: BTreeMap::new(),
         }
+    }
+
+    /// Whether capture, whose state this is, was started with other patterns than these.
+    pub fn is_outdated_in(&self, state: &State) -> Result<bool> {
+        Ok(roster::Roster::load(state)?.is_for_other(self))
+    }
+
+    fn selects(&self, table: &TableName) -> bool {
+        self.tables.matches(table) && !self.exclude.matches(table)
     }
 
     /// The keys of an advisory lock that capture shares while it runs. The slot is not in use all that time.

@@ -58,7 +58,7 @@ impl<'a> Locked<'a> {
 
     fn select(&self) -> String {
         let columns: Vec<_> = self.shape.columns.iter().map(selection).collect();
-        format!("SELECT {} FROM {}", columns.join(", "), self.shape.relation())
+        format!("SELECT {} FROM {} AS t", columns.join(", "), self.shape.relation())
     }
 
     /// Sends at least one batch. After an error the session is of no further use.
@@ -109,11 +109,22 @@ impl<'a> Locked<'a> {
         let key = shape.key.iter().map(|&place| &shape.columns[place]);
         let (names, types): (Vec<_>, Vec<_>) =
             key.map(|column| (TableName::quote(&column.name), column.type_oid)).unzip();
+        // An extension's equality is in its own schema, and only that one can use the index.
+        let operators = self.session.run(&format!(
+            "SELECT coalesce(oprnamespace::regnamespace::text, 'pg_catalog')
+             FROM unnest({}oid[]) WITH ORDINALITY AS key (oid, place) JOIN pg_type t USING (oid)
+             LEFT JOIN pg_operator ON (oprname, oprleft, oprright, oprnamespace) = ('=', t.oid, t.oid, typnamespace)
+             ORDER BY place",
+            oids(types.iter().copied())
+        ))?;
+        let equal = |(i, name)| format!("t.{name} OPERATOR({}.=) k.column{}", operators.text(i, 0), i + 1);
+        let is_wanted = names.iter().enumerate().map(equal).collect::<Vec<_>>().join(" AND ");
         let mut rows = Rows::of_query(shape, copy);
         for cells in keys.chunks(KEYS_PER_QUERY * names.len()) {
             let parameters: Vec<_> = (1..=cells.len()).map(|n| format!("${n}")).collect();
             let tuples: Vec<_> = parameters.chunks(names.len()).map(|tuple| format!("({})", tuple.join(","))).collect();
-            let sql = format!("{select} WHERE ({}) IN (VALUES {})", names.join(", "), tuples.join(","));
+            let sql =
+                format!("{select} WHERE EXISTS (SELECT FROM (VALUES {}) AS k WHERE {is_wanted})", tuples.join(","));
             let answer = self.session.0.query_binary(&sql, &types, cells, Format::Binary)?;
             for row in 0..answer.len() {
                 let cell = |column| answer.bytes(row, column).map_or(Datum::Null, Datum::Value);

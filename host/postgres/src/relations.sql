@@ -29,22 +29,28 @@ SELECT
         WHERE attrelid = c.oid ORDER BY place
     ) AS key,
     key.oid::int8 AS key_oid,
-    ARRAY(
-        SELECT r.oid::int8 FROM pg_publication p JOIN pg_publication_rel r ON r.prpubid = p.oid
-        WHERE p.pubname = $publication AND r.prrelid IN (c.oid, roots.oid) ORDER BY 1
-    ) AS listings
+    listing.oid::int8 AS listing,
+    CASE WHEN listing.oid IS NULL THEN (
+        SELECT md5(string_agg(concat_ws(' ', i.xmin, d.xmin, r.oid), ',' ORDER BY step))
+        FROM unnest(tree.path) AS step
+        LEFT JOIN pg_inherits i ON inhrelid = step AND step <> roots.oid
+        LEFT JOIN pg_depend d ON classid = 'pg_class'::regclass AND objid = step AND refclassid = 'pg_namespace'::regclass
+        LEFT JOIN pg_publication_rel r ON (r.prrelid, r.prpubid) = (step, p.oid)
+    ) END AS membership
 FROM unnest($roots::oid[]) AS roots (oid)
 CROSS JOIN LATERAL (
-    WITH RECURSIVE tree (oid) AS (
-        SELECT roots.oid
+    WITH RECURSIVE tree (oid, path) AS (
+        SELECT roots.oid, ARRAY[roots.oid]
         UNION ALL
-        SELECT inhrelid FROM tree JOIN pg_inherits ON inhparent = tree.oid
+        SELECT inhrelid, path || inhrelid FROM tree JOIN pg_inherits ON inhparent = tree.oid
         JOIN pg_class child ON child.oid = inhrelid AND child.relispartition
     )
-    SELECT oid FROM tree
+    SELECT oid, path FROM tree
 ) AS tree
 JOIN pg_class c ON c.oid = tree.oid AND (c.oid = roots.oid OR c.relkind <> 'p')
 JOIN pg_namespace n ON n.oid = c.relnamespace
+LEFT JOIN pg_publication p ON p.pubname = $publication
+LEFT JOIN pg_publication_rel listing ON (listing.prrelid, listing.prpubid) = (c.oid, p.oid)
 LEFT JOIN LATERAL (
     -- A constraint keeps its number through REINDEX CONCURRENTLY, and an index does not.
     SELECT coalesce(k.oid, indexrelid) AS oid, numbers

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use tailrace_core::{Patterns, Result, State, TableName};
 
 use crate::Config;
+use crate::catalog::Catalog;
 
 const KEY: &str = "roster";
 
@@ -20,6 +21,8 @@ pub struct Roster {
     taken: BTreeSet<u32>,
     /// The name under which each table was excluded, by OID.
     excluded: BTreeMap<u32, TableName>,
+    /// Those that `exclude` writes out, and that have existed.
+    excluded_names: BTreeSet<TableName>,
 }
 
 impl Roster {
@@ -33,14 +36,17 @@ impl Roster {
 
     /// The names that the pipeline has known, which its file may still mention.
     pub fn known_names(&self) -> impl Iterator<Item = &TableName> {
-        self.names.iter().chain(self.excluded.values())
+        self.names.iter().chain(&self.excluded_names)
+    }
+
+    pub fn is_for_other(&self, config: &Config) -> bool {
+        !self.tables.is_empty() && (&self.tables, &self.exclude) != (&config.tables, &config.exclude)
     }
 
     pub fn takes(&self, config: &Config, oid: u32, name: &TableName) -> bool {
         let is_expected = self.names.contains(name) || config.tables.names(name);
         let is_new = || !self.taken.contains(&oid) && self.tables.matches(name) && !self.exclude.matches(name);
-        config.tables.matches(name)
-            && !config.exclude.matches(name)
+        config.selects(name)
             && (is_expected || (self.excluded_as(config, oid).is_none() && !(config.ignores_new_tables && is_new())))
     }
 
@@ -48,21 +54,24 @@ impl Roster {
         self.excluded.get(&oid).filter(|name| config.exclude.matches(name))
     }
 
-    /// `candidates` are all of the database's tables.
-    pub fn after(&self, config: &Config, candidates: &BTreeMap<u32, TableName>) -> Self {
+    pub fn after(&self, config: &Config, Catalog { candidates, partitions, .. }: &Catalog) -> Self {
         let mut next = Self { tables: config.tables.clone(), exclude: config.exclude.clone(), ..Self::default() };
-        let is_selected = |name: &&TableName| config.tables.matches(name) && !config.exclude.matches(name);
-        next.names.extend(self.names.iter().filter(is_selected).cloned());
-        // A file that names a table which has since been dropped is still right.
-        next.excluded.extend(self.excluded.clone().into_iter().filter(|(_, name)| config.exclude.names(name)));
+
+        next.names.extend(self.names.iter().filter(|name| config.selects(name)).cloned());
+        let written_out =
+            self.excluded_names.iter().chain(candidates.values()).filter(|name| config.exclude.names(name));
+        next.excluded_names.extend(written_out.cloned());
         for (&oid, name) in candidates {
             if self.takes(config, oid, name) {
                 next.names.insert(name.clone());
                 next.taken.insert(oid);
-                next.excluded.remove(&oid);
             } else if let Some(name) = self.excluded_as(config, oid).or(config.exclude.matches(name).then_some(name)) {
                 next.excluded.insert(oid, name.clone());
             }
+        }
+        // A partition that is detached becomes a table of its own.
+        for (partition, root) in partitions {
+            next.excluded.extend(next.excluded.get(root).cloned().map(|name| (*partition, name)));
         }
         next
     }

@@ -96,7 +96,7 @@ impl Rounds {
             match report {
                 Report::Begun { lsn, jobs } => {
                     if is_idle {
-                        tracker.position.lsn = tracker.position.lsn.max(lsn);
+                        (tracker.position.lsn, tracker.position.last_commit) = (tracker.position.lsn.max(lsn), None);
                     }
                     jobs.iter().try_for_each(|job| begin(job, tracker))?;
                     (round.ordered_at, round.jobs) = (None, jobs);

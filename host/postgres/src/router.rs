@@ -49,9 +49,14 @@ impl Router {
         self.broken.extend(name.map(|name| (name, cause)));
     }
 
-    /// Whether a table that is opened now would lack changes to this leaf from `since` on.
+    pub fn give_up(&mut self, leaf: u32, cause: &'static str) {
+        self.owners.get(&leaf).copied().into_iter().for_each(|oid| self.break_off(oid, cause));
+    }
+
+    /// Whether a table that is opened now might lack changes to this leaf from `since` on. So might one that was never
+    /// heard of: before the releases of May 2025, a running stream could overlook that a table had been published.
     pub fn has_missed(&self, leaf: u32, since: u64) -> bool {
-        self.owners.contains_key(&leaf) || self.missed.get(&leaf).is_some_and(|&commit| commit >= since)
+        self.owners.contains_key(&leaf) || self.missed.get(&leaf).is_none_or(|&commit| commit >= since)
     }
 
     pub fn begin(&mut self, commit: u64) {

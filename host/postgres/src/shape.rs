@@ -53,7 +53,8 @@ pub struct Leaf {
     pub key_oid: Option<u32>,
     pub file: u32,
     pub columns_version: String,
-    pub listings: Vec<u32>,
+    pub listing: Option<u32>,
+    pub membership: Option<String>,
 }
 
 impl Shape {
@@ -80,7 +81,8 @@ impl Shape {
             key_oid: leaf.key_oid,
             file: leaf.file,
             columns_version: leaf.columns_version.clone(),
-            listings: leaf.listings.clone(),
+            listing: leaf.listing,
+            membership: leaf.membership.clone(),
         };
         let backfilled = family.leaves.iter().flat_map(|leaf| &leaf.columns).filter(|column| column.is_backfilled);
         let backfilled: BTreeSet<_> = backfilled.filter_map(|column| place(&column.name)).collect();

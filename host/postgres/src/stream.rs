@@ -9,12 +9,12 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use tailrace_core::{Error, Feed, Result, TableName, calendar, fatal, transient};
+use tailrace_core::{Error, Feed, Result, Signal, TableName, calendar, fatal, transient};
 
 use crate::Config;
 use crate::codec::EPOCH_MICROS;
 use crate::libpq::{self, Connection, CopyData, Failure};
-use crate::pgoutput::Cursor;
+use crate::pgoutput::{self, Cursor, Message};
 use crate::session::{Session, literal};
 
 const STATUS_INTERVAL: Duration = Duration::from_millis(250);
@@ -67,7 +67,7 @@ impl Stream {
         for attempt in 1.. {
             match connection.query(&command) {
                 Ok(_) => break,
-                Err(failure) if !failure.is(OBJECT_IN_USE) => return Err(failure.into()),
+                Err(failure) if !failure.is(OBJECT_IN_USE) => return Err(classify(failure)),
                 Err(failure) if attempt % 100 == 10 => log::warn!("{}; waiting for it", Error::from(failure)),
                 Err(_) => _ = connection.query(&evict)?,
             }
@@ -102,11 +102,34 @@ impl Stream {
             Ok(CopyData::Message(message)) => Ok(Some(message)),
             Ok(CopyData::Pending) => Ok(None),
             Ok(CopyData::End) => Err(transient!("Postgres ended the replication stream")),
-            // A dropped publication, or a slot that was invalidated: the next start finds it and copies again.
-            Err(Failure::Server { code: Some(code), message }) if code == "42704" || code == "55000" => {
-                Err(transient!("Postgres: {message}"))
+            Err(failure) => Err(classify(failure)),
+        }
+    }
+
+    /// Calls `visit` with each message of the commits before `until`, and its bytes, for as long as it returns true.
+    pub fn read_to(
+        &self,
+        until: u64,
+        stop: &Signal,
+        mut visit: impl FnMut(Message, &[u8]) -> Result<bool>,
+    ) -> Result<()> {
+        let mut is_open = false;
+        loop {
+            let Some(frame) = self.poll()? else {
+                self.ask_position();
+                stop.sleep(Signal::TICK / 25)?;
+                continue;
+            };
+            let bytes = match Frame::parse(&frame).ok_or_else(malformed)? {
+                Frame::Keepalive { end, .. } if !is_open && end >= until => return Ok(()),
+                Frame::Keepalive { .. } => continue,
+                Frame::Data { message, .. } => message,
+            };
+            let message = pgoutput::parse(bytes).ok_or_else(malformed)?;
+            is_open = !matches!(message, Message::Commit { .. });
+            if matches!(message, Message::Begin { commit, .. } if commit >= until) || !visit(message, bytes)? {
+                return Ok(());
             }
-            Err(failure) => Err(failure.into()),
         }
     }
 
@@ -123,6 +146,13 @@ impl Drop for Stream {
             _ = thread.join();
         }
     }
+}
+
+/// The next start finds a publication or a slot that was dropped or invalidated, and copies again.
+fn classify(failure: Failure) -> Error {
+    let is_lost = failure.is("42704") || failure.is("55000");
+    let error = Error::from(failure);
+    if is_lost { transient!("{error}") } else { error }
 }
 
 fn start_command(config: &Config, slot: &str, from: u64) -> String {

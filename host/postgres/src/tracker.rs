@@ -31,6 +31,8 @@ pub struct Position {
     pub lsn: u64,
     /// A later commit, and how many of its changes have been sent. One position may stand for many changes.
     pub partial: Option<(u64, u64)>,
+    /// The position, id and time of the last transaction that was read, if no later one has been passed over.
+    pub last_commit: Option<(u64, u32, i64)>,
     /// The live tables with updates that were held back, and that a restart would not see again.
     pub holed: Vec<TableName>,
     pub sequence: u64,
@@ -105,6 +107,7 @@ impl<'a> Tracker<'a> {
             server: server.clone(),
             lsn: 0,
             partial: None,
+            last_commit: None,
             holed: Vec::new(),
             sequence: 0,
             loading: true,

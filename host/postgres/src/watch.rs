@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use tailrace_core::{BoundaryKind, Requests, Result, TableName, fatal};
+use tailrace_core::{BoundaryKind, Requests, Result, Signal, Stamp, TableName, fatal};
 
 use crate::catalog::{Catalog, Family};
+use crate::glance::{self, Glance};
 use crate::roster::Roster;
+use crate::server::Server;
 use crate::session::Session;
 use crate::shape::Shape;
 use crate::tracker::{Status, Tracker};
@@ -17,28 +19,8 @@ const SURVEY_INTERVAL: Duration = Duration::from_secs(3);
 
 pub const ALTERED_IN_COPY: &str = "it was altered during its copy";
 
-/// A quick look at the catalog, which shows whether any table has been altered, swapped or given a partition.
-#[derive(Default)]
-struct Glance {
-    /// It saw the DDL of the commits before this.
-    lsn: u64,
-    checksum: String,
-    took: Duration,
-}
-
-impl Glance {
-    fn take(session: &mut Session) -> Result<Self> {
-        let started = Instant::now();
-        // Two statements, so that the second's snapshot is taken after the position.
-        let lsn = server::log_end(session)?;
-        let checksum = session.run("EXECUTE glance")?.text(0, 0).into();
-        Ok(Self { lsn, checksum, took: started.elapsed() })
-    }
-}
-
-const PREPARE_GLANCE: &str = "
-    PREPARE glance AS SELECT sum(hashint8(oid::int8 << 32 | xmin::text::int8)) FROM pg_class
-    WHERE oid >= 16384 AND relkind IN ('r', 'p') AND relpersistence <> 't'";
+/// After this long, a commit that stays invisible may be waiting for capture itself, as a synchronous standby.
+const LONGEST_INVISIBLE: Duration = Duration::from_secs(10);
 
 pub struct Watch<'a> {
     pub config: &'a Config,
@@ -53,9 +35,9 @@ pub struct Watch<'a> {
     /// The tables that stay out although their names are selected, and of which the user has been told.
     left_out: BTreeSet<TableName>,
     next_survey: Instant,
-    /// The last glance, and what it said at the last survey.
+    /// The last glance, and that of the last survey.
     glance: Glance,
-    surveyed_checksum: String,
+    surveyed: Glance,
     /// Rows have been taken from the log since the last checkpoint.
     pub has_taken: bool,
 }
@@ -68,8 +50,8 @@ impl<'a> Watch<'a> {
         tracker: Tracker<'a>,
         roster: Roster,
     ) -> Result<Self> {
-        session.run(PREPARE_GLANCE)?;
-        let (present, blocked, left_out, glance, surveyed_checksum) = Default::default();
+        session.run(glance::PREPARE)?;
+        let (present, blocked, left_out, glance, surveyed) = Default::default();
         let (next_survey, has_taken) = (Instant::now(), tracker.position.partial.is_some());
         let mut watch = Self {
             config,
@@ -82,7 +64,7 @@ impl<'a> Watch<'a> {
             left_out,
             next_survey,
             glance,
-            surveyed_checksum,
+            surveyed,
             has_taken,
         };
         requests.rewind();
@@ -112,7 +94,11 @@ impl<'a> Watch<'a> {
                 self.compare(Shape::of(family, &catalog, self.config), seen)?;
             }
         }
-        (self.tracker.surveyed, self.surveyed_checksum) = (self.glance.lsn, self.glance.checksum.clone());
+        // The stream goes on through a promotion, onto a new timeline.
+        if self.surveyed.is_standby && !self.glance.is_standby {
+            self.tracker.position.server = Server::identify(&self.config.url, self.tracker.feed.stop())?.0;
+        }
+        (self.tracker.surveyed, self.surveyed) = (self.glance.lsn, self.glance.clone());
         // A large catalog is read less often, so that reading it stays a small part of the work.
         self.next_survey = Instant::now() + SURVEY_INTERVAL.max(started.elapsed() * 20).min(SURVEY_INTERVAL * 10);
         Ok(())
@@ -135,10 +121,9 @@ impl<'a> Watch<'a> {
     }
 
     fn enrol(&mut self, catalog: &Catalog) {
-        let (config, roster) = (self.config, self.roster.after(self.config, &catalog.candidates));
+        let (config, roster) = (self.config, self.roster.after(self.config, catalog));
         for (&oid, name) in &catalog.candidates {
-            let is_selected = config.tables.matches(name) && !config.exclude.matches(name);
-            if is_selected && !roster.takes(config, oid, name) && self.left_out.insert(name.clone()) {
+            if config.selects(name) && !roster.takes(config, oid, name) && self.left_out.insert(name.clone()) {
                 let why =
                     roster.excluded_as(config, oid).map_or("is new".into(), |old| format!("was excluded as {old}"));
                 log::warn!("{name} is left out, as it {why}; to take it, write it out in the source's `tables`");
@@ -175,7 +160,7 @@ impl<'a> Watch<'a> {
         // transaction that writes to it.
         if self.has_taken && self.tracker.position.partial.is_none() && self.tracker.position.lsn > self.glance.lsn {
             self.glance = Glance::take(&mut self.session)?;
-            if self.glance.checksum != self.surveyed_checksum {
+            if self.glance.checksum != self.surveyed.checksum {
                 self.survey()?;
             }
         }
@@ -186,6 +171,22 @@ impl<'a> Watch<'a> {
     /// Makes sure that any DDL up to `commit` has been seen.
     pub fn survey_past(&mut self, commit: u64) -> Result<()> {
         if commit >= self.tracker.surveyed { self.survey() } else { Ok(()) }
+    }
+
+    /// Makes sure that any DDL of this transaction has been seen, or else gives up the table that `leaf` is of.
+    pub fn survey_after(&mut self, transaction: Stamp, leaf: u32) -> Result<()> {
+        let (id, started) = (transaction.transaction as u32, Instant::now());
+        if self.surveyed.saw(id) {
+            return self.survey_past(transaction.position);
+        }
+        while !Glance::take(&mut self.session)?.saw(id) {
+            if started.elapsed() > LONGEST_INVISIBLE {
+                self.tracker.router.give_up(leaf, "a commit that may have altered it waits for a synchronous standby");
+                return self.tracker.spoil_broken();
+            }
+            self.tracker.feed.stop().sleep((started.elapsed() / 4).min(Signal::TICK))?;
+        }
+        self.survey()
     }
 
     /// Looks at the catalog if it is time to, and at what later stages ask for.

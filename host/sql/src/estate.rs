@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tailrace_core::{Origin, Result, Spoiled, State, Table, TableName, fatal};
+use tailrace_core::{Error, Origin, Result, Spoiled, State, Table, TableName, fatal};
 
-use crate::landing::{Family, Landed, free_name};
+use crate::landing::{Family, Landed, Upkeep, free_name};
 use crate::ledger::list_tables;
 use crate::{Client, Dialect};
 
@@ -13,6 +13,7 @@ const COPY: &str = "copy";
 const RETIRED: &str = "it is no longer captured";
 
 /// An unfinished copy, in shadow tables.
+#[derive(Clone)]
 struct Copy {
     family: Family,
     /// The last checkpoint has it, so a restart goes on with it.
@@ -20,7 +21,7 @@ struct Copy {
     is_whole: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Estate {
     /// Takes the place of each source table's schema.
     schema: Option<String>,
@@ -78,6 +79,12 @@ impl Estate {
         self.live.get(origin).map_or(&[], |family| &family.tables)
     }
 
+    /// The table that a shadow of `table` will replace.
+    pub fn predecessor(&self, table: &Table) -> Option<&Landed> {
+        let landed = self.tables_of(&table.origin.table).iter().find(|landed| landed.source == table.name);
+        landed.filter(|_| self.is_copying(&table.origin))
+    }
+
     pub fn is_copying(&self, origin: &Origin) -> bool {
         self.copies.contains_key(&origin.table)
     }
@@ -115,14 +122,7 @@ impl Estate {
 
     /// The copies from which someone else has dropped a table or a column.
     pub fn damaged(&self, client: &mut dyn Client) -> Result<Vec<Spoiled>> {
-        let (rows, mut columns) = (client.query(&client.dialect().list_columns())?, BTreeMap::<_, BTreeSet<_>>::new());
-        let dialect = client.dialect();
-        for row in rows {
-            columns
-                .entry(folded(dialect, &TableName::new(&row[0], &row[1])))
-                .or_default()
-                .insert(dialect.fold(&row[2]));
-        }
+        let (columns, dialect) = (list_columns(client)?, client.dialect());
         let loss = |landed: &Landed| match columns.get(&folded(dialect, landed.place())) {
             None => Some(format!("{} is gone from the target", landed.name)),
             Some(columns) => (landed.columns.iter().find(|column| !columns.contains(&dialect.fold(&column.name))))
@@ -130,7 +130,7 @@ impl Estate {
         };
         let families = self.live.values().chain(self.copies.values().map(|copy| &copy.family));
         let damage = |family: &Family| Some(Spoiled::new(&family.origin, family.tables.iter().find_map(loss)?));
-        Ok(families.filter(|family| !family.is_stale).filter_map(damage).collect())
+        Ok(families.filter(|family| family.upkeep == Upkeep::Kept).filter_map(damage).collect())
     }
 
     /// The name that the table has in the target, or a new one that is now reserved for it.
@@ -145,18 +145,25 @@ impl Estate {
         let is_taken = |name: &str| self.reserved.contains(&folded(client.dialect(), &in_schema(name)));
         let name = in_schema(&free_name(&table.name.name, is_taken));
         if self.exists(&name, client)? {
-            return Err(fatal!(
-                "the target already has {name}, which this pipeline did not make; drop or rename it, or give the \
-                 target another `schema`"
-            ));
+            return Err(not_ours(&name));
         }
         self.reserved.insert(folded(client.dialect(), &name));
         Ok(name)
     }
 
-    pub fn begin_copy(&mut self, origin: Origin) {
-        let (table, family) = (origin.table.clone(), Family { origin, tables: Vec::new(), is_stale: false });
+    pub fn begin_copy(&mut self, origin: Origin, client: &mut dyn Client) -> Result<()> {
+        if let Some(family) = self.live.get(&origin.table).filter(|family| family.upkeep == Upkeep::Retired) {
+            let (existing, dialect) = (list_columns(client)?, client.dialect());
+            for landed in &family.tables {
+                let ours: BTreeSet<_> = landed.columns.iter().map(|column| dialect.fold(&column.name)).collect();
+                if existing.get(&folded(dialect, &landed.name)).is_some_and(|columns| !columns.is_subset(&ours)) {
+                    return Err(not_ours(&landed.name));
+                }
+            }
+        }
+        let (table, family) = (origin.table.clone(), Family { origin, tables: Vec::new(), upkeep: Upkeep::Kept });
         self.copies.insert(table, Copy { family, is_stored: false, is_whole: false });
+        Ok(())
     }
 
     /// Has the origin's tables, if there are any, go on as a new copy with the rows that they have.
@@ -199,35 +206,41 @@ impl Estate {
         }
     }
 
-    /// Swaps in the finished copies, in the cycle's transaction. Returns the origins that have become stale or fresh.
-    pub fn end_cycle(
-        &mut self,
-        state: &mut State,
-        client: &mut dyn Client,
-    ) -> Result<BTreeMap<TableName, Option<String>>> {
+    pub fn has_copy_to_end(&self) -> bool {
+        !self.abandoned.is_empty() || self.copies.values().any(|copy| copy.is_whole)
+    }
+
+    /// Drops the abandoned copies and swaps in the finished ones, in the cycle's transaction.
+    pub fn end_copies(&mut self, state: &mut State, client: &mut dyn Client) -> Result<()> {
         for family in std::mem::take(&mut self.abandoned) {
             family.tables.iter().try_for_each(|shadow| drop_table(shadow.place(), client))?;
             state.remove(State::table_key(COPY, &family.origin.table));
         }
-        for (origin, mut copy) in std::mem::take(&mut self.copies) {
-            if copy.is_whole {
-                state.remove(State::table_key(COPY, &origin));
-                self.swap(copy.family, client)?;
-                continue;
-            }
-            if !std::mem::replace(&mut copy.is_stored, true) {
-                state.set(State::table_key(COPY, &origin), &copy.family);
-            }
-            self.copies.insert(origin, copy);
+        for (origin, copy) in self.copies.extract_if(.., |_, copy| copy.is_whole).collect::<Vec<_>>() {
+            state.remove(State::table_key(COPY, &origin));
+            self.swap(copy.family, client)?;
+        }
+        Ok(())
+    }
+
+    /// Returns the origins that have become stale, each with the cause, or fresh.
+    pub fn end_cycle(&mut self, state: &mut State) -> BTreeMap<TableName, Option<String>> {
+        for (origin, copy) in self.copies.iter_mut().filter(|(_, copy)| !copy.is_stored) {
+            copy.is_stored = true;
+            state.set(State::table_key(COPY, origin), &copy.family);
         }
         for (origin, cause) in &self.staleness {
             if let Some(family) = self.live.get_mut(origin) {
-                family.is_stale = cause.is_some();
+                family.upkeep = match cause.as_deref() {
+                    None => Upkeep::Kept,
+                    Some(RETIRED) => Upkeep::Retired,
+                    Some(_) => Upkeep::Stale,
+                };
                 state.set(State::table_key(LIVE, origin), family);
             }
         }
         self.existing = None;
-        Ok(std::mem::take(&mut self.staleness))
+        std::mem::take(&mut self.staleness)
     }
 
     fn swap(&mut self, mut copy: Family, client: &mut dyn Client) -> Result<()> {
@@ -250,4 +263,22 @@ impl Estate {
 
 fn drop_table(name: &TableName, client: &mut dyn Client) -> Result<()> {
     client.execute(&format!("DROP TABLE IF EXISTS {}", client.dialect().table(name))).map(drop)
+}
+
+/// Each table's columns, all folded.
+fn list_columns(client: &mut dyn Client) -> Result<BTreeMap<TableName, BTreeSet<String>>> {
+    let (rows, dialect, mut columns) =
+        (client.query(&client.dialect().list_columns())?, client.dialect(), BTreeMap::new());
+    for row in rows {
+        let table = folded(dialect, &TableName::new(&row[0], &row[1]));
+        columns.entry(table).or_insert_with(BTreeSet::new).insert(dialect.fold(&row[2]));
+    }
+    Ok(columns)
+}
+
+fn not_ours(name: &TableName) -> Error {
+    fatal!(
+        "the target already has {name}, which this pipeline did not make; drop or rename it, or give the target another \
+         `schema`"
+    )
 }

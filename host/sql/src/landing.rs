@@ -10,8 +10,17 @@ use crate::{Dialect, Field};
 pub struct Family {
     pub origin: Origin,
     pub tables: Vec<Landed>,
-    /// It gets no more changes.
-    pub is_stale: bool,
+    pub upkeep: Upkeep,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Upkeep {
+    Kept,
+    /// It waits for a copy.
+    Stale,
+    /// It is no longer captured, so the user may have put something else in its place.
+    Retired,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -112,7 +121,12 @@ impl Landed {
     /// Makes room for rows of `table`, and returns the DDL that does so; or the cause, if stored values would change.
     ///
     /// A column may already be wider than `table` says, because DDL outlives a cycle that was not committed.
-    pub fn fit(&mut self, table: &Table, dialect: &dyn Dialect) -> Result<Vec<String>, String> {
+    pub fn fit(
+        &mut self,
+        table: &Table,
+        predecessor: Option<&Self>,
+        dialect: &dyn Dialect,
+    ) -> Result<Vec<String>, String> {
         let is_new = self.columns.is_empty();
         let alter = format!("ALTER TABLE {}", dialect.table(self.place()));
         let mut statements = Vec::new();
@@ -129,7 +143,12 @@ impl Landed {
                     return Err(format!("column {} changed from {} to {}", column.name, landed.source.ty, column.ty));
                 }
                 None => {
-                    let name = self.free_name(column, &table.columns, dialect);
+                    // Of two names that clash, each stays what it was in the table that this one will replace.
+                    let earlier =
+                        predecessor.iter().flat_map(|table| &table.columns).find(|old| old.source.name == column.name);
+                    let wanted =
+                        Column { name: earlier.map_or(&column.name, |old| &old.name).clone(), ..column.clone() };
+                    let name = self.free_name(&wanted, &table.columns, dialect);
                     statements.push(format!("{alter} ADD COLUMN {} {ty}", dialect.identifier(&name)));
                     self.columns.push(LandedColumn { source: column.clone(), name });
                 }

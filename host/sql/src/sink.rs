@@ -13,7 +13,7 @@ use tailrace_core::{
 use crate::Client;
 use crate::coalesce::Orphan;
 use crate::estate::{Estate, is_checkpoint};
-use crate::landing::Landed;
+use crate::landing::{Family, Landed, Upkeep};
 use crate::ledger::Ledger;
 use crate::staging::{Staged, Stager, Wait};
 
@@ -56,15 +56,32 @@ impl SqlSink {
     pub fn forget(mut self) -> Result<()> {
         self.ledger.take_over(&mut *self.client, Claim::fresh())?;
         let state = self.ledger.read(&mut *self.client)?;
-        let forgotten = state.entries().filter(|(key, _)| is_checkpoint(key)).map(|(key, _)| (key.to_string(), None));
-        self.transact(&[], &forgotten.collect())?;
+        let entries = state.entries().map(|(key, value)| (key.to_string(), value.map(String::from)));
+        let (checkpoint, owned): (Vec<_>, Vec<_>) = entries.partition(|(key, _)| is_checkpoint(key));
+        let mut forgotten = checkpoint.into_iter().map(|(key, _)| (key, None)).collect();
+        self.estate = Estate::load(&State::from_iter(owned), self.options.schema.clone(), self.client.dialect())?;
+        self.estate.live.keys().cloned().collect::<Vec<_>>().iter().for_each(|origin| self.estate.retire(origin));
+        self.ledger.begin(&mut *self.client)?;
+        self.ledger.mark_stale(&mut *self.client, &self.estate.end_cycle(&mut forgotten))?;
+        self.ledger.commit(&mut *self.client, &forgotten)?;
         self.ledger.sweep(&mut *self.client, &Default::default())
     }
 
-    fn transact(&mut self, statements: &[String], state: &State) -> Result<()> {
+    /// Runs DDL, and stores the tables as it leaves them. If the target refuses, as when an index
+    /// of the user's depends on a column, the origin is to be copied again and this returns false.
+    fn alter(&mut self, origin: &Origin, statements: &[String], altered: Vec<Landed>) -> Result<bool> {
+        let (before, mut state) =
+            (std::mem::replace(&mut self.estate.family(origin)?.tables, altered), State::default());
+        self.estate.save(&origin.table, &mut state);
         self.ledger.begin(&mut *self.client)?;
-        statements.iter().try_for_each(|statement| self.client.execute(statement).map(drop))?;
-        self.ledger.commit(&mut *self.client, state)
+        match statements.iter().try_for_each(|statement| self.client.execute(statement).map(drop)) {
+            Err(error) if error.next == Next::Stop && !self.estate.is_copying(origin) => {
+                self.client.execute("ROLLBACK")?;
+                self.estate.family(origin)?.tables = before;
+                self.refuse(Spoiled::new(origin, error.to_string())).map(|()| false)
+            }
+            executed => executed.and_then(|()| self.ledger.commit(&mut *self.client, &state)).map(|()| true),
+        }
     }
 
     /// Creates or alters the target's table to take rows of `table`. `None` if the origin must be copied again.
@@ -79,36 +96,25 @@ impl SqlSink {
                 Landed { source: table.name.clone(), name, shadow, columns: Vec::new(), wanted: None }
             }
         };
-        let statements = match landed.fit(table, self.client.dialect()) {
+        let statements = match landed.fit(table, self.estate.predecessor(table), self.client.dialect()) {
             Ok(statements) if statements.is_empty() => return Ok(Some(landed)),
             Ok(statements) => statements,
             Err(cause) => return self.refuse(Spoiled::new(&table.origin, cause)).map(|()| None),
         };
-        let family = self.estate.family(&table.origin)?;
-        family.tables.retain(|other| other.source != landed.source);
-        family.tables.push(landed.clone());
-        let mut state = State::default();
-        self.estate.save(&table.origin.table, &mut state);
-        self.transact(&statements, &state).map(|()| Some(landed))
+        let others = self.estate.family(&table.origin)?.tables.iter().filter(|other| other.source != landed.source);
+        let tables = others.chain([&landed]).cloned().collect();
+        Ok(self.alter(&table.origin, &statements, tables)?.then_some(landed))
     }
 
     /// Drops and renames the columns that committed DDL has left to be.
     fn tidy(&mut self) -> Result<()> {
         let untidy =
             self.estate.live.values().filter(|family| family.tables.iter().any(|table| table.wanted.is_some()));
-        for before in untidy.filter(|family| !family.is_stale).cloned().collect::<Vec<_>>() {
-            let (tables, mut state) = (&mut self.estate.family(&before.origin)?.tables, State::default());
+        for Family { origin, mut tables, .. } in
+            untidy.filter(|family| family.upkeep == Upkeep::Kept).cloned().collect::<Vec<_>>()
+        {
             let statements: Vec<_> = tables.iter_mut().flat_map(|landed| landed.tidy(self.client.dialect())).collect();
-            self.estate.save(&before.origin.table, &mut state);
-            match self.transact(&statements, &state) {
-                // Something of the user's, such as an index, may depend on the column.
-                Err(error) if error.next == Next::Stop => {
-                    self.client.execute("ROLLBACK")?;
-                    self.refuse(Spoiled::new(&before.origin, error.to_string()))?;
-                    self.estate.live.insert(before.origin.table.clone(), before);
-                }
-                result => result?,
-            }
+            self.alter(&origin, &statements, tables)?;
         }
         Ok(())
     }
@@ -155,7 +161,7 @@ impl SqlSink {
                 if is_skipped && self.estate.adopt(&origin) {
                     return self.heed(Notice::Reshaped { origin, tables });
                 }
-                self.estate.begin_copy(origin);
+                self.estate.begin_copy(origin, &mut *self.client)?;
                 tables.iter().try_for_each(|table| self.land(table).map(drop))?;
             }
             Notice::Copied(origin) => self.estate.finish_copy(&origin),
@@ -225,21 +231,27 @@ impl SqlSink {
             return Ok(Commit::Refused(refused));
         }
         self.ledger.begin(&mut *self.client)?;
+        // Swaps come first: DuckDB cannot recover a transaction that deletes from a table and then renames it.
+        let before = self.estate.has_copy_to_end().then(|| self.estate.clone());
+        self.estate.end_copies(&mut state, &mut *self.client)?;
         if let Some(spoiled) = self.apply()? {
             self.client.execute("ROLLBACK")?;
+            before.into_iter().for_each(|before| self.estate = before);
             return self.discard(&spoiled.origin.table, &spoiled.cause).map(|()| Commit::Refused(spoiled));
         }
         let mut staged = Vec::new();
         for pending in std::mem::take(&mut self.pending).into_values() {
             staged.extend(pending.staged);
             for table in pending.reshaped {
-                let landed =
-                    self.estate.family(&table.origin)?.tables.iter_mut().find(|landed| landed.source == table.name);
-                landed.into_iter().for_each(|landed| landed.wanted = Some(table.columns.clone()));
+                let mut tables = self.estate.family(&table.origin)?.tables.iter_mut();
+                tables
+                    .find(|landed| landed.source == table.name)
+                    .into_iter()
+                    .for_each(|landed| landed.wanted = Some(table.columns.clone()));
                 self.estate.save(&table.origin.table, &mut state);
             }
         }
-        let staleness = self.estate.end_cycle(&mut state, &mut *self.client)?;
+        let staleness = self.estate.end_cycle(&mut state);
         self.ledger.mark_stale(&mut *self.client, &staleness)?;
         self.ledger.commit(&mut *self.client, &state)?;
         staged.into_iter().try_for_each(|staged| staged.discard(&mut *self.client))?;

@@ -108,5 +108,8 @@ pub fn verify(
             stop.sleep(pause)?;
         }
     }
+    for table in suspects.into_keys() {
+        verdicts.entry(table).or_insert(Verdict::HeldBack("it differed, and then was gone from the source".into()));
+    }
     Ok(verdicts)
 }

@@ -81,7 +81,7 @@ impl<'a> Pass<'a> {
         let mut pause = Signal::TICK / 2;
         loop {
             if let Some(target) = self.subject.target()? {
-                let reach = Rehearsal::new(&[], self.subject.selected(), &target.state)?.reach();
+                let reach = tailrace_engine::reach(&target.state)?;
                 // A position beyond the log is from before the source was restored.
                 if reach.surveyed >= audit.position() && reach.position <= audit.log_end()? {
                     return Ok((target, reach.position));

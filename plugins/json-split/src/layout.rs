@@ -146,7 +146,16 @@ impl Layout {
             let empty =
                 tailrace_plugin::Table::new(&table.name).fan_out(if is_child { FanOut::Many } else { FanOut::One });
             let empty = empty.expecting(if is_child { "" } else { &config.column });
-            table.columns.iter().fold(empty, |plan, (name, role)| match role {
+            // The input's columns come first and in its order, whenever they were added or renamed.
+            let mut columns: Vec<_> = table.columns.iter().collect();
+            columns.sort_by_key(|(_, role)| match role {
+                Role::Kept(source) if is_child => {
+                    input.key.iter().position(|&key| input.position(source) == Some(key as usize))
+                }
+                Role::Kept(source) => input.position(source),
+                _ => Some(usize::MAX),
+            });
+            columns.into_iter().fold(empty, |plan, (name, role)| match role {
                 Role::Kept(source) => match input.position(source).filter(is_wanted) {
                     Some(index) => plan.keep(name, index),
                     None => plan,
@@ -170,7 +179,7 @@ impl Table {
         self.columns.iter().position(|(_, role)| role == wanted)
     }
 
-    /// An input column that is new goes last, and gives way to a discovered column that has its name.
+    /// An input column that is new gives way to a discovered column that has its name.
     fn keep_columns(&mut self, config: &Config, input: &Schema) {
         for column in input.columns.iter().filter(|column| config.keep || column.name != config.column) {
             let kept = Role::Kept(column.name.clone());

@@ -19,17 +19,19 @@ macro_rules! in_each_way {
     ($play:expr) => {
         $crate::scenario::in_each_way! { $play;
             direct_once_clean: Direct Once Clean,
-            direct_once_killed: Direct Once Killed,
-            direct_live_clean: Direct Live Clean,
             direct_live_killed: Direct Live Killed,
-            kafka_once_clean: Kafka Once Clean,
             kafka_once_killed: Kafka Once Killed,
             kafka_live_clean: Kafka Live Clean,
-            kafka_live_killed: Kafka Live Killed,
+            // The four above have every pair of choices.
+            #[ignore = "`make e2e` runs it"] direct_once_killed: Direct Once Killed,
+            #[ignore = "`make e2e` runs it"] direct_live_clean: Direct Live Clean,
+            #[ignore = "`make e2e` runs it"] kafka_once_clean: Kafka Once Clean,
+            #[ignore = "`make e2e` runs it"] kafka_live_killed: Kafka Live Killed,
         }
     };
-    ($play:expr; $($name:ident: $route:ident $mode:ident $weather:ident,)*) => {$(
+    ($play:expr; $($(#[$attribute:meta])? $name:ident: $route:ident $mode:ident $weather:ident,)*) => {$(
         #[test]
+        $(#[$attribute])?
         fn $name() {
             use $crate::scenario::{Mode, Way, Weather};
             $play(Way { route: tailrace_tests::Route::$route, mode: Mode::$mode, weather: Weather::$weather });

@@ -102,6 +102,12 @@ impl Postgres {
         });
     }
 
+    /// Makes a snapshot of the stopped server's disk, or with one made, goes back to it.
+    pub fn snapshot_or_restore(&self) {
+        let script = "if [ -e snapshot ]; then rm -r data && mv snapshot data; else cp -pR data snapshot; fi";
+        Process::run(Command::new("sh").args(["-c", script]).current_dir(self.folder.path())).succeeds();
+    }
+
     /// On the same port, after [`Self::stop`].
     pub fn start_again(&self) {
         let mut command = self.tool("postgres");

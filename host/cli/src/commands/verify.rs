@@ -1,19 +1,15 @@
-use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;
-use std::time::Duration;
 
-use tailrace_core::{Audit, Patterns, Request, Result, State, TableName, fatal, transient};
+use tailrace_core::{Audit, Origin, Patterns, Request, Result, State, TableName, fatal};
 use tailrace_engine::Transform;
-use tailrace_postgres::{Config, PostgresAudit};
+use tailrace_postgres::PostgresAudit;
 use tailrace_sql::Inspector;
 use tailrace_verify::{Subject, Verdict};
 
-use super::refresh::{are_replaced, copies};
 use super::say;
 use crate::onlooker::Onlooker;
 use crate::pipeline::Pipeline;
-use crate::presence::Presence;
 use crate::spec::StageName;
 
 pub fn verify(pipeline: &Pipeline, tables: Vec<String>, repair: bool) -> Result<ExitCode> {
@@ -22,26 +18,28 @@ pub fn verify(pipeline: &Pipeline, tables: Vec<String>, repair: bool) -> Result<
     if onlooker.is_target_elsewhere()? {
         return Err(fatal!("the target is not on this machine; run this where the sink runs"));
     }
-    if copies(pipeline)?.is_empty() && !onlooker.is_running()? {
+    if onlooker.copies()?.is_empty() && !onlooker.is_running()? {
         return Err(fatal!("the target has none of the pipeline's tables; run the pipeline first"));
     }
     let (wanted, _) = onlooker.select(&tables)?;
     let transforms = pipeline.stages().into_iter().map(|stage| pipeline.transforms(stage)).collect::<Result<_>>()?;
-    let subject = Wired { onlooker, config: &config, transforms, own_run: RefCell::default() };
-    let mut verdicts = report(&subject, &wanted)?;
+    let subject = Wired { onlooker, transforms };
+    let mut verdicts = report(&subject, &Vec::from_iter(&wanted))?;
 
-    let differing = verdicts.iter().filter(|(_, verdict)| matches!(verdict, Verdict::Differs(_)));
-    let differing: Vec<_> = differing.map(|(table, _)| table.clone()).collect();
+    let differs = |origin: &&Origin| matches!(verdicts.get(&origin.table), Some(Verdict::Differs(_)));
+    let differing: Vec<_> = wanted.iter().filter(differs).collect();
     if repair && !differing.is_empty() {
-        subject.copy_again(&differing)?;
-        differing.iter().for_each(|table| say(format_args!("repaired {table}")));
+        let patterns = differing.iter().map(|origin| origin.table.to_string()).collect();
+        subject.onlooker.copy_again(&Request::refresh(patterns, "it differed from the source"), &differing)?;
+        differing.iter().for_each(|origin| say(format_args!("copied {} again", origin.table)));
         verdicts.extend(report(&subject, &differing)?);
     }
     let is_equal = verdicts.values().all(|verdict| matches!(verdict, Verdict::Equal(_)));
     Ok(if is_equal { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn report(subject: &Wired, tables: &[TableName]) -> Result<BTreeMap<TableName, Verdict>> {
+fn report(subject: &Wired, origins: &[&Origin]) -> Result<BTreeMap<TableName, Verdict>> {
+    let tables: BTreeSet<_> = origins.iter().map(|origin| &origin.table).collect();
     let verdicts = tailrace_verify::verify(subject, &|table| tables.contains(table), &subject.onlooker.pipeline.stop)?;
     for (table, verdict) in &verdicts {
         match verdict {
@@ -55,54 +53,21 @@ fn report(subject: &Wired, tables: &[TableName]) -> Result<BTreeMap<TableName, V
 
 struct Wired<'a> {
     onlooker: Onlooker<'a>,
-    config: &'a Config,
     transforms: Vec<Vec<Transform>>,
-    /// How the last run ended, if this command had to run the pipeline itself.
-    own_run: RefCell<Option<Result<()>>>,
-}
-
-impl Wired<'_> {
-    /// An error does not count yet: the run may have delivered all but a table that is held back.
-    fn run_unless_running(&self) -> Result<()> {
-        // The server takes a moment to notice that our own last run has ended.
-        let is_ours = self.own_run.borrow().is_some() && !Presence::is_held(self.onlooker.pipeline)?;
-        let run =
-            (is_ours || !self.onlooker.is_running()?).then(|| super::run::run(self.onlooker.pipeline, None, true));
-        *self.own_run.borrow_mut() = run;
-        Ok(())
-    }
-
-    fn copy_again(&self, tables: &[TableName]) -> Result<()> {
-        let (pipeline, old) = (self.onlooker.pipeline, copies(self.onlooker.pipeline)?);
-        let patterns = tables.iter().map(TableName::to_string).collect();
-        self.onlooker.ask(&Request::refresh(patterns, "it differed from the source"))?;
-        self.run_unless_running()?;
-        while !are_replaced(pipeline, tables, &old)? {
-            self.check_progress()?;
-            pipeline.stop.sleep(Duration::from_millis(500))?;
-        }
-        Ok(())
-    }
 }
 
 impl Subject for Wired<'_> {
     fn audit(&self, is_wanted: &dyn Fn(&TableName) -> bool) -> Result<Box<dyn Audit>> {
-        let Onlooker { pipeline, cluster, .. } = &self.onlooker;
-        let state = pipeline.state(StageName::Capture, cluster.as_deref())?;
-        Ok(Box::new(PostgresAudit::begin(self.config, &state, is_wanted, &pipeline.stop)?))
+        let (Onlooker { pipeline, config, .. }, state) = (&self.onlooker, self.onlooker.state(StageName::Capture)?);
+        Ok(Box::new(PostgresAudit::begin(config, &state, is_wanted, &pipeline.stop)?))
     }
 
     fn prompt(&self, position: u64) -> Result<()> {
-        self.run_unless_running()?;
-        if self.own_run.borrow().is_some() { Ok(()) } else { self.onlooker.ask(&Request::Barrier(position)) }
+        if self.onlooker.run_unless_running()? { Ok(()) } else { self.onlooker.ask(&Request::Barrier(position)) }
     }
 
     fn check_progress(&self) -> Result<()> {
-        match &*self.own_run.borrow() {
-            None => self.onlooker.check_running(),
-            Some(Ok(())) => Err(transient!("the source changed as the pipeline caught up")),
-            Some(Err(error)) => Err(error.clone()),
-        }
+        self.onlooker.check_progress()
     }
 
     fn target(&self) -> Result<Option<Inspector>> {
@@ -114,12 +79,12 @@ impl Subject for Wired<'_> {
     }
 
     fn earlier_states(&self) -> Result<Vec<State>> {
-        let Onlooker { pipeline, cluster, .. } = &self.onlooker;
+        let pipeline = self.onlooker.pipeline;
         let earlier = pipeline.stages().into_iter().filter(|&stage| pipeline.log_written_by(stage).is_some());
-        earlier.map(|stage| pipeline.state(stage, cluster.as_deref())).collect()
+        earlier.map(|stage| self.onlooker.state(stage)).collect()
     }
 
     fn selected(&self) -> &Patterns {
-        &self.config.tables
+        &self.onlooker.config.tables
     }
 }

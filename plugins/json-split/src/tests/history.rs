@@ -75,12 +75,12 @@ fn the_stored_form_is_stable() {
 }
 
 #[test]
-fn new_input_columns_go_last_and_give_way() {
+fn new_input_columns_keep_their_order_and_give_way() {
     let grown = orders().column("note", Scalar::Text).column("doc_a", Scalar::Text);
     let mut plugin = prepare("", &grown, Some(&discovered(&[r#"{"a": 1}"#]))).unwrap();
-    assert_eq!(headings(&plugin.plan()), ["orders(id, doc_a bigint, note, doc_a_2)"]);
+    assert_eq!(headings(&plugin.plan()), ["orders(id, note, doc_a_2, doc_a bigint)"]);
     let revision = apply(&mut plugin, &[r#"{"b": 1}"#]).unwrap().revision.unwrap();
-    assert_eq!(headings(&revision.plan), ["orders(id, doc_a bigint, note, doc_a_2, doc_b bigint)"]);
+    assert_eq!(headings(&revision.plan), ["orders(id, note, doc_a_2, doc_a bigint, doc_b bigint)"]);
     assert_eq!(prepare("", &grown, Some(&revision.discovered)).unwrap().plan(), revision.plan);
     let shrunk = prepare("", &orders(), Some(&revision.discovered)).unwrap();
     assert_eq!(headings(&shrunk.plan()), ["orders(id, doc_a bigint, doc_b bigint)"]);
@@ -91,7 +91,7 @@ fn child_tables_follow_the_key() {
     let state = discovered(&["[]"]);
     let plan =
         |key| prepare("", &Schema { key, ..orders().column("code", Scalar::Text) }, Some(&state)).unwrap().plan();
-    assert_eq!(headings(&plan(vec![2])), ["orders(id, code)", "orders_doc(*_index, _parent_code)"]);
+    assert_eq!(headings(&plan(vec![2])), ["orders(id, code)", "orders_doc(_parent_code, *_index)"]);
     assert_eq!(headings(&plan(vec![])), ["orders(id, code)"]);
 }
 
