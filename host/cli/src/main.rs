@@ -1,5 +1,6 @@
 //! The `tailrace` command: reads a pipeline file and wires sources, transforms and sinks into stages.
 
+mod allocator;
 mod commands;
 mod console;
 mod onlooker;
@@ -19,9 +20,6 @@ use tailrace_core::{Next, Result, Signal};
 use crate::commands::query::Format;
 use crate::pipeline::Pipeline;
 use crate::spec::StageName;
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Keeps an analytical copy of a database equal to transform(source), always at a source commit.
 #[derive(Parser)]
@@ -100,6 +98,8 @@ enum Command {
 fn main() -> ExitCode {
     // SAFETY: no other thread exists yet. The built-in OpenSSL does not know where this system keeps its roots.
     unsafe { openssl_probe::try_init_openssl_env_vars() };
+    // SAFETY: likewise.
+    unsafe { allocator::tune() };
     let arguments = Arguments::parse();
     console::init(arguments.verbose);
     let may_be_cut_short = matches!(arguments.command, Command::Run { .. } | Command::Query { .. });

@@ -17,7 +17,7 @@ const SILENT_WAIT: Duration = Duration::from_secs(5);
 
 /// Left alone, DuckDB caches all that it writes, up to most of the machine's memory. So a writer starts small, and
 /// takes more only when a cycle does not fit.
-static MEMORY_MB: AtomicUsize = AtomicUsize::new(256);
+static MEMORY_MB: AtomicUsize = AtomicUsize::new(128);
 const MOST_MEMORY_MB: usize = 64 << 10;
 
 /// Turns a writer's lack of memory into a retry with more.

@@ -4,40 +4,59 @@ use tailrace_core::{Identity, Result};
 
 use crate::landing::Landed;
 use crate::staging::{Added, Partial, Staged};
-use crate::{Client, Dialect};
+use crate::{Client, Dialect, Field};
 
 fn joined(parts: impl Iterator<Item = String>, separator: &str) -> String {
     parts.collect::<Vec<_>>().join(separator)
 }
 
-impl Staged {
-    /// Returns false if the target lacks a row that an update needs; the transaction must then be rolled back.
-    pub fn apply(&self, client: &mut dyn Client, landed: &Landed) -> Result<bool> {
-        for (statement, rows) in self.statements(client.dialect(), landed) {
+/// Applies one table's runs. Returns false if the target lacks a row that an update needs; the transaction must then be
+/// rolled back.
+pub fn apply(runs: &[&Staged], client: &mut dyn Client, landed: &Landed) -> Result<bool> {
+    // Runs of inserts share no key, so none has to search the rows that the others add.
+    for together in runs.chunk_by(|a, b| a.only_inserts && b.only_inserts) {
+        for (statement, rows) in
+            together.iter().flat_map(|run| run.removals(client.dialect(), landed)).collect::<Vec<_>>()
+        {
             let changed = client.execute(&statement)?;
             if rows.is_some_and(|rows| rows != changed) {
                 return Ok(false);
             }
         }
-        match &self.added {
-            Added::Chunks(chunks) if !chunks.is_empty() => {
-                client.load(landed.place(), &landed.fields(&self.table), &mut chunks.iter().cloned().map(Ok))?
-            }
-            _ => {}
+        together.iter().try_for_each(|run| run.add(client, landed))?;
+    }
+    Ok(true)
+}
+
+impl Staged {
+    /// A staged cell. The target's column may have been widened since.
+    fn cell(&self, prefix: char, column: usize, fields: &[Field], dialect: &dyn Dialect) -> String {
+        match fields[column].ty == self.table.columns[column].ty {
+            true => format!("s.{prefix}{column}"),
+            false => format!("CAST(s.{prefix}{column} AS {})", dialect.column_type(fields[column].ty)),
         }
-        Ok(true)
     }
 
-    /// Each statement, with the number of rows that it must change.
-    fn statements(&self, dialect: &dyn Dialect, landed: &Landed) -> Vec<(String, Option<u64>)> {
+    fn add(&self, client: &mut dyn Client, landed: &Landed) -> Result<()> {
+        let (dialect, fields) = (client.dialect(), landed.fields(&self.table));
+        match &self.added {
+            Added::Chunks(chunks) if chunks.is_empty() => Ok(()),
+            Added::Chunks(chunks) => client.load(landed.place(), &fields, &mut chunks.iter().cloned().map(Ok)),
+            Added::Table(added) => {
+                let names = joined(fields.iter().map(|field| dialect.identifier(&field.name)), ", ");
+                let cells = joined((0..fields.len()).map(|column| self.cell('c', column, &fields, dialect)), ", ");
+                let (target, added) = (dialect.table(landed.place()), dialect.table(added));
+                client.execute(&format!("INSERT INTO {target} ({names}) SELECT {cells} FROM {added} s")).map(drop)
+            }
+        }
+    }
+
+    /// The statements that come before the insert, each with the number of rows that it must change.
+    fn removals(&self, dialect: &dyn Dialect, landed: &Landed) -> Vec<(String, Option<u64>)> {
         let (target, fields) = (dialect.table(landed.place()), landed.fields(&self.table));
         let all = || 0..fields.len();
         let name = |i: usize| dialect.identifier(&fields[i].name);
-        // The target's column may have been widened since these rows were staged.
-        let staged = |prefix: char, i: usize| match fields[i].ty == self.table.columns[i].ty {
-            true => format!("s.{prefix}{i}"),
-            false => format!("CAST(s.{prefix}{i} AS {})", dialect.column_type(fields[i].ty)),
-        };
+        let staged = |prefix, column| self.cell(prefix, column, &fields, dialect);
         let equals = if self.table.has_null_keys { "IS NOT DISTINCT FROM" } else { "=" };
         let same_key = |prefix| {
             joined(
@@ -84,10 +103,6 @@ impl Staged {
                 ));
             }
             statements.push((format!("DELETE FROM {target} t USING {removed} s WHERE {matches}"), None));
-        }
-        if let Added::Table(_) = self.added {
-            let (names, cells) = (joined(all().map(name), ", "), joined(all().map(|i| staged('c', i)), ", "));
-            statements.push((format!("INSERT INTO {target} ({names}) SELECT {cells} FROM {added} s"), None));
         }
         statements
     }

@@ -11,6 +11,7 @@ use tailrace_core::{
 };
 
 use crate::Client;
+use crate::apply::apply;
 use crate::coalesce::Orphan;
 use crate::estate::{Estate, is_checkpoint};
 use crate::landing::{Family, Landed, Upkeep};
@@ -43,13 +44,14 @@ pub struct SqlSink {
     estate: Estate,
     pending: BTreeMap<TableName, Pending>,
     bytes: usize,
+    has_spilt: bool,
     refused: Vec<Spoiled>,
 }
 
 impl SqlSink {
     pub fn new(client: Box<dyn Client>, options: Options) -> Self {
         let (ledger, (estate, pending)) = (Ledger::new(&options.pipeline), Default::default());
-        Self { client, options, ledger, estate, pending, bytes: 0, refused: Vec::new() }
+        Self { client, options, ledger, estate, pending, bytes: 0, has_spilt: false, refused: Vec::new() }
     }
 
     /// Forgets the checkpoint. The tables stay, and stay the pipeline's, so that a new first load may replace them.
@@ -136,8 +138,11 @@ impl SqlSink {
     }
 
     fn take(&mut self, changes: Changes) -> Result<()> {
-        // Spilling before, not after, spares a cycle that is about to be committed.
-        if self.bytes >= self.options.cycle_bytes.saturating_add(self.options.cycle_bytes / 4) {
+        // Spilling before, not after, spares a cycle that is about to be committed. One that has spilt has lost that
+        // chance, and may as well hold less.
+        let (size, has_spilt) = (self.options.cycle_bytes, self.has_spilt);
+        if self.bytes >= if has_spilt { size / 2 } else { size.saturating_add(size / 4) } {
+            self.has_spilt = true;
             self.stage(Wait::Long)?;
             self.client.give_way(Duration::ZERO)?;
         }
@@ -206,10 +211,11 @@ impl SqlSink {
 
     /// Applies all that is staged, in the open transaction, unless an update needs a row that the target lacks.
     fn apply(&mut self) -> Result<Option<Spoiled>> {
-        for staged in self.pending.values().flat_map(|pending| &pending.staged) {
-            let (table, origin) = (&staged.table, &staged.table.origin);
-            for landed in self.estate.family(origin)?.tables.iter().filter(|landed| landed.source == table.name) {
-                if !staged.apply(&mut *self.client, landed)? {
+        for staged in self.pending.values().map(|pending| &pending.staged) {
+            let Some(origin) = staged.first().map(|run| &run.table.origin) else { continue };
+            for landed in &self.estate.family(origin)?.tables {
+                let runs: Vec<_> = staged.iter().filter(|run| run.table.name == landed.source).collect();
+                if !apply(&runs, &mut *self.client, landed)? {
                     return Ok(Some(Spoiled::for_lack_of_cells(
                         origin,
                         &format!("a row that is new to {}", landed.name),
@@ -222,6 +228,7 @@ impl SqlSink {
 
     fn end_cycle(&mut self, mut state: State) -> Result<Commit> {
         self.stage(Wait::None)?;
+        self.has_spilt = false;
         for table in self.pending.values().flat_map(|pending| pending.reshaped.clone()).collect::<Vec<_>>() {
             if !self.is_refused(&table.origin) {
                 self.land(&table)?;

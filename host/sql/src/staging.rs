@@ -28,6 +28,7 @@ pub enum Wait {
 
 pub struct Staged {
     pub table: Arc<Table>,
+    pub only_inserts: bool,
     pub truncate: bool,
     pub removed: Option<TableName>,
     pub added: Added,
@@ -110,7 +111,7 @@ impl Stager<'_> {
         if run.iter().flat_map(|batch| &batch.ops).all(|&op| op == Op::Read) {
             let chunks = run.iter().map(|batch| Ok(batch.columns.iter().map(|cells| cells.values.clone()).collect()));
             let added = self.added(self.goes_straight(), chunks)?;
-            return Ok(Ok(Staged { table, truncate: false, removed: None, added, partial: None }));
+            return Ok(Ok(Staged { table, only_inserts: false, truncate: false, removed: None, added, partial: None }));
         }
         coalesce(run).map_or_else(|orphan| Ok(Err(orphan)), |net| self.net(net).map(Ok))
     }
@@ -138,7 +139,8 @@ impl Stager<'_> {
         let is_added_to = partial.is_some() || (removed.is_some() && table.identity == Identity::Multiset);
         let goes_straight = self.goes_straight() || (net.added.is_empty() && whole.is_empty());
         let added = self.added(goes_straight && !is_added_to, whole_rows(run, &all, &net.added, &whole))?;
-        Ok(Staged { table, truncate: net.truncate, removed, added, partial })
+        let only_inserts = run.iter().flat_map(|batch| &batch.ops).all(|&op| op == Op::Insert);
+        Ok(Staged { table, only_inserts, truncate: net.truncate, removed, added, partial })
     }
 
     fn removed(&mut self, all: &[usize], rows: &[(Place, i64)]) -> Result<TableName> {
