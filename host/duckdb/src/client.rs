@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use crate::dialect::DuckDialect;
 use crate::ffi::Connection;
-use crate::file::{Access, SharedFile, grow_memory};
+use crate::file::{Access, SharedFile, grow_memory, memory_limit};
 
 /// Other programs cannot ask for the file, so it is closed after this long without work.
 const LINGER: Duration = Duration::from_secs(1);
@@ -81,11 +81,13 @@ impl Client for DuckDb {
         let names: Vec<_> = fields.iter().map(|field| self.dialect.identifier(&field.name)).collect();
         let select = format!("SELECT {} FROM {}", names.join(", "), self.dialect.table(table));
         // Each block is read once, so caching it only takes memory.
-        self.execute("SET memory_limit = '256MiB'")?;
-        self.connection()?.scan(&select, |arrays| {
-            let arrays = arrays.iter().zip(fields).map(|(array, field)| conform(array, &field.ty.arrow()));
-            arrays.collect::<Option<_>>().map_or(Ok(false), |arrays| visit(arrays).map(|()| true))
-        })
+        self.execute(&format!("SET memory_limit = '{}'", memory_limit()))?;
+        self.connection()?
+            .scan(&select, |arrays| {
+                let arrays = arrays.iter().zip(fields).map(|(array, field)| conform(array, &field.ty.arrow()));
+                arrays.collect::<Option<_>>().map_or(Ok(false), |arrays| visit(arrays).map(|()| true))
+            })
+            .map_err(grow_memory)
     }
 
     fn loads_in_transactions(&self) -> bool {

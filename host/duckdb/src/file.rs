@@ -20,14 +20,18 @@ const SILENT_WAIT: Duration = Duration::from_secs(5);
 static MEMORY_MB: AtomicUsize = AtomicUsize::new(128);
 const MOST_MEMORY_MB: usize = 64 << 10;
 
-/// Turns a writer's lack of memory into a retry with more.
+pub fn memory_limit() -> String {
+    format!("{}MiB", MEMORY_MB.load(Ordering::Relaxed))
+}
+
+/// Turns a lack of memory into a retry with more.
 pub fn grow_memory(error: Error) -> Error {
     let double = |limit| (limit < MOST_MEMORY_MB).then_some(limit * 2);
     let is_short = ["Out of Memory", "failed to pin block", "could not allocate", "failed to allocate"]
         .iter()
         .any(|words| error.to_string().contains(words));
     match is_short.then(|| MEMORY_MB.fetch_update(Ordering::Relaxed, Ordering::Relaxed, double)) {
-        Some(Ok(limit)) => transient!("DuckDB needs more than {limit} MB for this cycle, and will get twice that"),
+        Some(Ok(limit)) => transient!("DuckDB needs more than {limit} MB, and will get twice that"),
         _ => error,
     }
 }
@@ -77,7 +81,7 @@ impl SharedFile {
 
     /// Waits for as long as another process has the file.
     pub fn open(&self) -> Result<Connection> {
-        let memory_limit = format!("{}MiB", MEMORY_MB.load(Ordering::Relaxed));
+        let memory_limit = memory_limit();
         let mut settings = vec![("autoinstall_known_extensions", "false")];
         match self.access {
             Access::Read => settings.push(("access_mode", "READ_ONLY")),

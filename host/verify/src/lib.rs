@@ -20,7 +20,7 @@ use crate::pass::{Outcome, Pass};
 use crate::tally::{Hasher, Suspects};
 
 /// DDL may spoil a table's pass, and may have reached the target a moment before or after its rows.
-const MOST_ATTEMPTS: usize = 6;
+const MOST_ATTEMPTS: usize = 8;
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 pub trait Subject {
@@ -68,7 +68,7 @@ pub fn verify(
             Err(error) if error.next == Next::Retry && failures < MOST_ATTEMPTS => {
                 log::warn!("{error}; trying again");
                 failures += 1;
-                stop.sleep(Duration::from_secs(failures as u64))?;
+                stop.sleep((Signal::TICK * (1 << failures)).min(LONGEST_PAUSE))?;
                 continue;
             }
             outcomes => outcomes?,
