@@ -102,3 +102,17 @@ fn a_table_that_is_left_behind_is_stale_and_may_be_replaced_by_the_users_own() {
     pipeline.run_once().fails(&["public.items", "did not make"]);
     assert_ok(pipeline.query("SELECT * FROM public.items").and_then(|rows| rows.are(&["mine"])));
 }
+
+/// DuckDB's appender tells of it only when it is flushed.
+#[test]
+fn a_row_that_the_target_refuses_is_not_skipped() {
+    let source = with_items(Database::shared());
+    let pipeline = Pipeline::new(&source, Route::Direct);
+    pipeline.run_once().succeeds();
+    target::execute(&pipeline, "ALTER TABLE public.items ALTER name SET NOT NULL");
+    source.sql("INSERT INTO items VALUES (2, NULL)");
+    pipeline.run_once().fails(&["NOT NULL", "items"]);
+    target::execute(&pipeline, "ALTER TABLE public.items ALTER name DROP NOT NULL");
+    pipeline.run_once().succeeds().never_mentions("copying");
+    assert_ok(pipeline.mirrors(&source, "public.items"));
+}

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tailrace_tests::{Database, Kafka, Pipeline, Process, Route, Signal, ensure, eventually, throughout};
+use tailrace_tests::{Database, Kafka, Pipeline, Process, Route, Shutdown, Signal, ensure, eventually, throughout};
 
 use crate::{TALLIES, assert_ok, on_both_routes, start_with_items, with_items};
 
@@ -137,4 +137,17 @@ fn stages_run_one_after_another() {
     run("stream");
     run("sink");
     has(&["1", "2"]);
+}
+
+#[test]
+fn a_pipeline_that_has_run_before_waits_for_its_source() {
+    let source = with_items(Database::isolated(&[]));
+    let pipeline = Pipeline::new(&source, Route::Direct);
+    pipeline.run_once().succeeds();
+    source.sql("INSERT INTO items VALUES (2, 'two')");
+    source.server.stop(Shutdown::Fast);
+    let mut run = pipeline.start();
+    run.until_it_logs("retrying");
+    source.server.start_again();
+    run.until(|| pipeline.mirrors(&source, "public.items"));
 }

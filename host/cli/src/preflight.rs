@@ -22,6 +22,10 @@ pub struct Preflight {
     partial_updates: Vec<TableName>,
     pub roles: Vec<Role>,
     pub cluster: Option<Arc<Cluster>>,
+    /// The messages of the problems that a retry may cure.
+    passing: Vec<String>,
+    /// The source or a stage shows that the pipeline has run before.
+    has_begun: bool,
 }
 
 impl Preflight {
@@ -51,6 +55,13 @@ impl Preflight {
             let findings = this.note(findings)?;
             this.findings.extend(findings.into_iter().flatten());
         }
+        if this.problems() > 0 && !this.has_begun {
+            // The stream stage has nothing but Kafka to tell by.
+            let has_state = |&stage: &StageName| {
+                pipeline.state(stage, this.cluster.as_deref()).is_ok_and(|state| state != State::default())
+            };
+            this.has_begun = stages == [StageName::Stream] || stages.iter().any(has_state);
+        }
         this.findings.dedup_by(|a, b| a.message == b.message);
         Ok(this)
     }
@@ -71,6 +82,7 @@ impl Preflight {
         let mut tables: Option<Tables> = None;
         if let Some(report) = self.note(source.transpose())?.flatten() {
             self.findings.extend(report.findings);
+            self.has_begun = report.has_begun;
             if depth == Depth::Thorough || !report.has_begun {
                 self.findings.extend(report.obstacles.into_iter().map(|(_, obstacle)| Finding::problem(obstacle)));
             }
@@ -100,10 +112,19 @@ impl Preflight {
         self.findings.iter().filter(|finding| finding.severity == Severity::Problem).count()
     }
 
+    /// Whether all that is wrong is a server that is away. For a new pipeline, that is more likely a mistake in its file.
+    pub fn is_outage(&self) -> bool {
+        let mut problems = self.findings.iter().filter(|finding| finding.severity == Severity::Problem);
+        self.has_begun && self.problems() > 0 && problems.all(|problem| self.passing.contains(&problem.message))
+    }
+
     /// Makes a finding of an error, so that the other parts are checked all the same.
     fn note<T>(&mut self, result: Result<T>) -> Result<Option<T>> {
         match result {
-            Err(error) if error.next != Next::Leave => self.findings.push(Finding::problem(error)),
+            Err(error) if error.next != Next::Leave => {
+                self.passing.extend((error.next == Next::Retry).then(|| error.to_string()));
+                self.findings.push(Finding::problem(error));
+            }
             result => return result.map(Some),
         }
         Ok(None)

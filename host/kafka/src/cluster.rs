@@ -55,10 +55,13 @@ pub fn failure(error: &KafkaError, subject: &str) -> Error {
         Some(Code::Authentication | Code::SaslAuthenticationFailed) => {
             (Next::Stop, "; check the sasl keys of [kafka.properties]")
         }
-        Some(Code::InvalidReplicationFactor | Code::InvalidPartitions | Code::PolicyViolation) => {
+        // Brokers that are restarting do not count as replicas.
+        Some(Code::InvalidReplicationFactor) => {
+            (Next::Retry, "; unless brokers are down, change `replication_factor` under [kafka]")
+        }
+        Some(Code::InvalidPartitions | Code::PolicyViolation) => {
             (Next::Stop, "; create the topic by hand, or change `partitions` or `replication_factor` under [kafka]")
         }
-
         Some(Code::InvalidTopic) => (
             Next::Stop,
             "; Kafka allows no two names that differ only in . and _, so rename or exclude one of the tables",

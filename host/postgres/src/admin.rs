@@ -167,6 +167,10 @@ impl<'a> Admin<'a> {
             problems.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| Finding::problem(text)).collect();
         if findings.is_empty() {
             let refused = Session::for_replication(&self.config.url, self.stop).err();
+            // The server may just be going down, which is for the caller to wait out.
+            if refused.is_some() {
+                self.session.run("SELECT")?;
+            }
             findings.extend(refused.map(|error| Finding::problem(error.within("a replication connection fails"))));
         }
         findings.extend(warnings.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| Finding::warning(text)));

@@ -63,6 +63,8 @@ pub struct TypeInfo {
     pub dimensions: i32,
     pub element: Option<u32>,
     pub has_binary: bool,
+    /// For `money`: its decimal places, which the server's locale decides.
+    pub money_scale: Option<u8>,
     /// The types of a composite's attributes, or of a range's bounds.
     members: Vec<u32>,
     /// Changes with an enum's labels or a composite's attributes.

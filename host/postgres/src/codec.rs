@@ -37,6 +37,8 @@ pub enum Codec {
 pub enum Element {
     Oid,
     Jsonb,
+    /// With its scale.
+    Money(u8),
     #[serde(untagged)]
     Plain(Scalar),
 }
@@ -63,7 +65,7 @@ impl Codec {
             _ if inner.kind == 'e' || (inner.kind == 'b' && inner.name == "citext") => {
                 Some(Element::Plain(Scalar::Text))
             }
-            oid => built_in(oid).map(Element::Plain),
+            oid => inner.money_scale.map(Element::Money).or(built_in(oid).map(Element::Plain)),
         };
         match (element, outer.element) {
             _ if as_text || (outer.element.is_some() && dimensions > 1) => Self::Foreign(outer.oid),
@@ -140,6 +142,7 @@ impl Element {
             Self::Plain(scalar) => scalar,
             Self::Oid => Scalar::Int64,
             Self::Jsonb => Scalar::Json,
+            Self::Money(scale) => Scalar::Decimal { precision: 19, scale },
         }
     }
 
@@ -151,6 +154,7 @@ impl Element {
         let scalar = match self {
             Self::Plain(scalar) => scalar,
             Self::Oid => return exactly(bytes).map(|bytes| out.push(i64::from(u32::from_be_bytes(bytes)))),
+            Self::Money(_) => return exactly(bytes).map(|bytes| out.push(i128::from(i64::from_be_bytes(bytes)))),
             Self::Jsonb => return bytes.strip_prefix(&[1]).map(|json| out.push_bytes(json)).ok_or(MALFORMED),
         };
         match scalar {

@@ -6,6 +6,7 @@ use tailrace_core::Result;
 
 use crate::server;
 use crate::session::Session;
+use crate::shape::Leaf;
 
 /// Objects that users make have OIDs from 16384.
 pub const PREPARE: &str = "
@@ -44,4 +45,16 @@ impl Glance {
     pub fn saw(&self, transaction: u32) -> bool {
         self.next.wrapping_sub(transaction).cast_signed() > 0 && !self.running.contains(&transaction)
     }
+}
+
+/// Whether the leaf's columns and key are as they were, which a glance does not show.
+pub fn is_unaltered(session: &mut Session, leaf: &Leaf) -> Result<bool> {
+    let answer = session.run(&format!(
+        "SELECT md5(string_agg(xmin::text, ',' ORDER BY attnum)),
+            EXISTS (SELECT FROM pg_constraint WHERE oid = {key}) OR EXISTS (SELECT FROM pg_index WHERE indexrelid = {key})
+         FROM pg_attribute WHERE attrelid = {} AND attnum > 0",
+        leaf.oid,
+        key = leaf.key_oid.unwrap_or(0),
+    ))?;
+    Ok(answer.text(0, 0) == leaf.columns_version && (leaf.key_oid.is_none() || answer.text(0, 1) == "t"))
 }

@@ -5,6 +5,7 @@ use tailrace_core::{Result, Stamp, TableName};
 
 use crate::intake::Intake;
 use crate::pgoutput::{Layout, Places, Tuples};
+use crate::shape::Leaf;
 use crate::stream::malformed;
 
 #[derive(Default)]
@@ -47,6 +48,11 @@ impl Router {
     fn break_off(&mut self, oid: u32, cause: &'static str) {
         let name = self.close(oid).map(|intake| intake.shape.name);
         self.broken.extend(name.map(|name| (name, cause)));
+    }
+
+    /// If a table takes its changes.
+    pub fn leaf(&self, oid: u32) -> Option<&Leaf> {
+        self.intakes[self.owners.get(&oid)?].shape.leaves.iter().find(|leaf| leaf.oid == oid)
     }
 
     pub fn give_up(&mut self, leaf: u32, cause: &'static str) {

@@ -17,6 +17,7 @@ SELECT
     t.typndims AS dimensions,
     CASE WHEN t.typsend = 'array_send'::regproc THEN t.typelem::int8 END AS element,
     t.typsend <> 0 AS has_binary,
+    CASE WHEN t.oid = 'money'::regtype THEN scale(0::money::numeric) END AS money_scale,
     ARRAY(
         SELECT atttypid::int8 FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0 AND NOT attisdropped
         UNION ALL SELECT rngsubtype::int8 FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid)

@@ -160,9 +160,9 @@ impl<'a> Watch<'a> {
         // transaction that writes to it.
         if self.has_taken && self.tracker.position.partial.is_none() && self.tracker.position.lsn > self.glance.lsn {
             self.glance = Glance::take(&mut self.session)?;
-            if self.glance.checksum != self.surveyed.checksum {
-                self.survey()?;
-            }
+        }
+        if self.glance.checksum != self.surveyed.checksum {
+            self.survey()?;
         }
         self.has_taken &= self.tracker.position.partial.is_some();
         self.tracker.flush(&mut self.session, BoundaryKind::Checkpoint, caught_up)
@@ -173,20 +173,23 @@ impl<'a> Watch<'a> {
         if commit >= self.tracker.surveyed { self.survey() } else { Ok(()) }
     }
 
-    /// Makes sure that any DDL of this transaction has been seen, or else gives up the table that `leaf` is of.
+    /// Makes sure that any DDL on `leaf` up to this transaction has been seen, or else gives up its table.
     pub fn survey_after(&mut self, transaction: Stamp, leaf: u32) -> Result<()> {
         let (id, started) = (transaction.transaction as u32, Instant::now());
-        if self.surveyed.saw(id) {
-            return self.survey_past(transaction.position);
-        }
-        while !Glance::take(&mut self.session)?.saw(id) {
+        let is_surveyed = self.surveyed.saw(id) && transaction.position < self.surveyed.lsn;
+        let Some(known) = self.tracker.router.leaf(leaf).filter(|_| !is_surveyed).cloned() else { return Ok(()) };
+        while !self.glance.saw(id) || transaction.position >= self.glance.lsn {
             if started.elapsed() > LONGEST_INVISIBLE {
                 self.tracker.router.give_up(leaf, "a commit that may have altered it waits for a synchronous standby");
                 return self.tracker.spoil_broken();
             }
             self.tracker.feed.stop().sleep((started.elapsed() / 4).min(Signal::TICK))?;
+            self.glance = Glance::take(&mut self.session)?;
         }
-        self.survey()
+        // The log describes a table at its first change and after each vacuum, which are no reason to read them all.
+        let is_same =
+            self.glance.checksum == self.surveyed.checksum && glance::is_unaltered(&mut self.session, &known)?;
+        if is_same { Ok(()) } else { self.survey() }
     }
 
     /// Looks at the catalog if it is time to, and at what later stages ask for.

@@ -38,6 +38,8 @@ pub fn soak(period: Duration, least_faults: usize) {
     let seed = setting("TAILRACE_SEED", &fastrand::u64(..).to_string());
     println!("TAILRACE_SEED={seed}");
     let mut soak = Soak::start(seed);
+    // A new pipeline takes a server that is away for a mistake in its file.
+    soak.until(|soak| soak.workers.iter().try_for_each(Worker::has_committed));
     loop {
         soak.play_round();
         if soak.started.elapsed() >= period && soak.faults.values().sum::<usize>() >= least_faults {

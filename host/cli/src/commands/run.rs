@@ -1,4 +1,5 @@
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use tailrace_core::{Error, Next, Request, Requests, Result, Severity, Signal, Sink, Source, TableName, fatal};
 
@@ -13,6 +14,7 @@ use crate::presence::Presence;
 use crate::spec::StageName;
 
 const MOST_ROUNDS: usize = 8;
+const OUTAGE_PAUSE: Duration = Duration::from_secs(3);
 
 pub fn run(pipeline: &Pipeline, only: Option<StageName>, once: bool) -> Result<()> {
     let stages = match only {
@@ -23,7 +25,13 @@ pub fn run(pipeline: &Pipeline, only: Option<StageName>, once: bool) -> Result<(
         Some(stage) if pipeline.stages().contains(&stage) => vec![stage],
         Some(_) => return Err(fatal!("there is no stream stage, because no transform has at = \"stream\"")),
     };
-    let preflight = Preflight::of(pipeline, &stages, Depth::BeforeRun)?;
+    let mut preflight = Preflight::of(pipeline, &stages, Depth::BeforeRun)?;
+    while preflight.is_outage() && !once {
+        let problems = preflight.findings.iter().filter(|finding| finding.severity == Severity::Problem);
+        problems.for_each(|problem| log::warn!("{}; retrying in {OUTAGE_PAUSE:?}", problem.message));
+        pipeline.stop.sleep(OUTAGE_PAUSE)?;
+        preflight = Preflight::of(pipeline, &stages, Depth::BeforeRun)?;
+    }
     for finding in &preflight.findings {
         match finding.severity {
             Severity::Problem => eprintln!("{finding}"),
@@ -35,7 +43,8 @@ pub fn run(pipeline: &Pipeline, only: Option<StageName>, once: bool) -> Result<(
     }
     // Together, which for many tables is far quicker than one by one as each begins.
     if let Some(cluster) = &preflight.cluster {
-        tailrace_kafka::Admin(cluster.clone()).create_topics(&preflight.roles)?;
+        let created = tailrace_kafka::Admin(cluster.clone()).create_topics(&preflight.roles);
+        created.or_else(|error| if error.next == Next::Retry { Ok(()) } else { Err(error) })?;
     }
     let ending = if once { Ending::Once } else { Ending::Never };
     let run = Run { pipeline, stages: &stages, cluster: preflight.cluster, ending, copies: Copies::default() };
