@@ -1,4 +1,4 @@
-//! The allocator, which DuckDB shares. Its defaults would add about 150 MB to the peak, for a few percent of speed.
+//! The allocator, which DuckDB shares. Its defaults would add about 150 MB to the peak, and save some page faults.
 
 /// `mi_option_purge_delay`, which the bindings have no name for.
 const PURGE_DELAY: libmimalloc_sys::mi_option_t = 15;

@@ -22,7 +22,7 @@ pub const PREPARE: &str = "
 pub struct Glance {
     /// It saw the DDL of the commits before this, if they were visible.
     pub lsn: u64,
-    pub checksum: String,
+    checksum: String,
     pub is_standby: bool,
     /// The first transaction that had not ended, and the earlier ones that had not either.
     next: u32,
@@ -39,6 +39,11 @@ impl Glance {
         let (next, is_standby, checksum) =
             (ids.next().unwrap_or_default(), answer.text(0, 0) == "t", answer.text(0, 2).into());
         Ok(Self { lsn, checksum, is_standby, next, running: ids.collect(), took: started.elapsed() })
+    }
+
+    /// Whether there has been DDL or a promotion between the two.
+    pub fn differs_from(&self, other: &Self) -> bool {
+        (&self.checksum, self.is_standby) != (&other.checksum, other.is_standby)
     }
 
     /// A commit is in the log a moment before it is visible, or for as long as it waits for a synchronous standby.

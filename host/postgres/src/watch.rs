@@ -161,7 +161,7 @@ impl<'a> Watch<'a> {
         if self.has_taken && self.tracker.position.partial.is_none() && self.tracker.position.lsn > self.glance.lsn {
             self.glance = Glance::take(&mut self.session)?;
         }
-        if self.glance.checksum != self.surveyed.checksum {
+        if self.glance.differs_from(&self.surveyed) {
             self.survey()?;
         }
         self.has_taken &= self.tracker.position.partial.is_some();
@@ -187,8 +187,7 @@ impl<'a> Watch<'a> {
             self.glance = Glance::take(&mut self.session)?;
         }
         // The log describes a table at its first change and after each vacuum, which are no reason to read them all.
-        let is_same =
-            self.glance.checksum == self.surveyed.checksum && glance::is_unaltered(&mut self.session, &known)?;
+        let is_same = !self.glance.differs_from(&self.surveyed) && glance::is_unaltered(&mut self.session, &known)?;
         if is_same { Ok(()) } else { self.survey() }
     }
 
