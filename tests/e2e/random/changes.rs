@@ -12,8 +12,12 @@ impl Table {
         let mut is_ddl = vec![false; random.usize(..if self.kind == Kind::Primary { 8 } else { 16 })];
         is_ddl.extend(vec![true; pick(random, &[0, 0, 0, 0, 1, 1, 2, 4])]);
         random.shuffle(&mut is_ddl);
-        let statements: Vec<_> =
-            is_ddl.into_iter().map(|is_ddl| if is_ddl { self.ddl(random) } else { self.dml(random) }).collect();
+        let mut statements: Vec<String> = Vec::new();
+        for is_ddl in is_ddl {
+            // Nothing links a table to the one that it replaced if it is renamed before the pipeline has seen it.
+            let is_swapped = statements.iter().any(|statement| statement.starts_with("CREATE TABLE twin"));
+            statements.push(if is_ddl && !is_swapped { self.ddl(random) } else { self.dml(random) });
+        }
 
         let mut script = Vec::new();
         for transaction in statements.chunks(pick(random, &[1, 3, 100])) {
