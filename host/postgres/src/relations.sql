@@ -9,9 +9,10 @@ SELECT
     c.relreplident AS replica_identity,
     c.reltoastrelid <> 0 AS has_toast,
     greatest(c.reltuples, 0)::int8 AS estimated_rows,
-    pg_has_role(c.relowner, 'USAGE') AS owned,
-    has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT') AS readable,
-    row_security_active(c.oid) AS row_security,
+    -- These see the present, and give NULL for a table that was dropped after the query's snapshot.
+    pg_has_role(c.relowner, 'USAGE') IS NOT FALSE AS owned,
+    (has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')) IS NOT FALSE AS readable,
+    row_security_active(c.oid) IS TRUE AS row_security,
     ARRAY(
         SELECT json_build_object(
             'number', attnum, 'name', attname, 'type_oid', atttypid::int8, 'modifier', atttypmod,
