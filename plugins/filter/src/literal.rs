@@ -1,6 +1,6 @@
 //! Reads literals. The forms are fewer than Postgres's, and mean the same.
 
-use tailrace_plugin::{Number, Scalar};
+use tailrace_plugin::{Date, Interval, Number, Scalar, Time, Timestamp, TimestampTz, Uuid};
 
 use crate::operand::{fits, uuid_order};
 use crate::term::Term;
@@ -29,10 +29,12 @@ fn read(written: &str, scalar: Scalar) -> Option<Term> {
         },
         Scalar::Int16 | Scalar::Int32 | Scalar::Int64 => text.parse().ok().filter(|&n| fits(n, scalar))?.into(),
         Scalar::Float32 | Scalar::Float64 => numeric::parse_float(plain_digits(text)?.as_bytes(), scalar)?,
-        Scalar::Date | Scalar::Timestamp | Scalar::TimestampTz => temporal::instant(text, scalar)?,
-        Scalar::Time => temporal::time(text)?,
-        Scalar::Interval => temporal::interval(text)?,
-        Scalar::Uuid => uuid_order(hex(&text.replace('-', ""))?.try_into().ok()?),
+        Scalar::Date => temporal::date_order(text.parse::<Date>().ok()?.days()),
+        Scalar::Timestamp => temporal::timestamp_order(text.parse::<Timestamp>().ok()?.micros()),
+        Scalar::TimestampTz => temporal::timestamp_order(text.parse::<TimestampTz>().ok()?.micros()),
+        Scalar::Time => text.parse::<Time>().ok()?.micros().into(),
+        Scalar::Interval => text.parse::<Interval>().ok()?.total_nanos(),
+        Scalar::Uuid => uuid_order(text.parse::<Uuid>().ok()?.to_bytes()),
     };
     Some(Term::constant(ordinal, scalar))
 }

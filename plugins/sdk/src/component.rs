@@ -8,7 +8,7 @@ use crate::{Batch, Cells, Failure, Plan, Rows, Schema, Transform, log, wit};
 
 pub mod bindings {
     wit_bindgen::generate!({
-        path: "../../wit",
+        path: "wit",
         world: "plugin",
         additional_derives: [PartialEq],
         pub_export_macro: true,

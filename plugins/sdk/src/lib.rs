@@ -41,14 +41,17 @@ mod batch;
 mod cells;
 mod collect;
 mod component;
+mod deserialize;
 pub mod log;
 mod number;
 mod plan;
 mod schema;
+mod value;
 
 pub use batch::{Batch, Output, Rows};
 pub use cells::Cells;
 pub use number::Number;
+pub use value::{Date, Decimal, Interval, Json, ParseError, Time, Timestamp, TimestampTz, Uuid};
 pub use wit::{
     Column, ColumnType, Content, DecimalSize, Failure, FanOut, OutputColumn, OutputTable as Table, Plan, Revision,
     Scalar, Schema,
@@ -78,11 +81,7 @@ pub trait Transform: Sized + 'static {
 
 /// Prepares a transform from a config in JSON, as the host does.
 pub fn prepare<T: Transform>(config: &str, input: &Schema, discovered: Option<&str>) -> Result<T, String> {
-    let config = serde_json::from_str(config).map_err(|error| {
-        // The position is in JSON that the user never wrote.
-        let position = format!(" at line {} column {}", error.line(), error.column());
-        format!("invalid config: {}", error.to_string().trim_end_matches(&position))
-    })?;
+    let config = deserialize::from_json(config).map_err(|error| format!("invalid config: {error}"))?;
     T::prepare(config, input, discovered)
 }
 

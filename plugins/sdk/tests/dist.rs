@@ -15,7 +15,9 @@ fn in_workspace(path: &str) -> PathBuf {
 /// The lines that `build.sh` would write for this file or folder.
 fn digests(path: &str) -> Vec<String> {
     let file = in_workspace(path);
-    if file.is_dir() {
+    if file.is_symlink() {
+        Vec::new()
+    } else if file.is_dir() {
         let names = fs::read_dir(file).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
         let sources = names.filter(|name| name != "tests" && name != "target");
         sources.flat_map(|name| digests(&format!("{path}/{name}"))).collect()
