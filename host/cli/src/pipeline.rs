@@ -10,7 +10,7 @@ use tailrace_duckdb::{Access, DuckDb};
 use tailrace_engine::Transform;
 use tailrace_kafka::{Cluster, KafkaRequests, Log, RegistryConfig};
 use tailrace_sql::{Inspector, SqlSink};
-use tailrace_wasm::Module;
+use tailrace_wasm::{Limits, Module};
 
 use crate::requests::LocalRequests;
 use crate::spec::{self, KafkaSpec, NewTables, SourceKind, Spec, StageName, TargetKind, TransformSpec};
@@ -79,11 +79,16 @@ impl Pipeline {
 
     pub fn transform(&self, index: usize) -> Result<Transform> {
         self.require(&["transforms"])?;
-        let TransformSpec { plugin, tables, config, .. } = &self.spec.transforms[index];
+        let TransformSpec { plugin, tables, config, limits, .. } = &self.spec.transforms[index];
         let first_use = self.spec.transforms.iter().position(|other| other.plugin == *plugin).unwrap_or(index);
         let module = self.modules[first_use].get_or_init(|| Module::load(plugin, &self.folder)).clone()?;
         let config = serde_json::to_string(config).map_err(|error| fatal!("the config of plugin {plugin}: {error}"))?;
-        Ok(Transform { plugin: module.instantiate(config)?, tables: tables.clone() })
+        let usual = Limits::default();
+        let limits = Limits {
+            time: limits.time.unwrap_or(usual.time),
+            memory_bytes: limits.memory_bytes.map_or(usual.memory_bytes, Into::into),
+        };
+        Ok(Transform { plugin: module.instantiate_within(limits, config)?, tables: tables.clone() })
     }
 
     pub fn transforms(&self, stage: StageName) -> Result<Vec<Transform>> {

@@ -114,6 +114,16 @@ pub struct TransformSpec {
     pub at: StageName,
     #[serde(default)]
     pub config: toml::Table,
+    #[serde(default)]
+    pub limits: LimitsSpec,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LimitsSpec {
+    #[serde(default, with = "humantime_serde")]
+    pub time: Option<Duration>,
+    pub memory_bytes: Option<NonZeroUsize>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, clap::ValueEnum)]

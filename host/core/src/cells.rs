@@ -155,6 +155,13 @@ impl Reader {
         nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then(|| offsets[row] as usize..offsets[row + 1] as usize)
     }
 
+    /// About how many bytes a cell takes.
+    pub fn size(&self, row: usize) -> usize {
+        let values = if self.parts.lists.is_some() { self.list(row).unwrap_or_default() } else { row..row + 1 };
+        let bytes = |offsets: &ScalarBuffer<i32>| (offsets[values.end] - offsets[values.start]) as usize;
+        self.parts.offsets.as_ref().map_or(0, bytes) + values.len().max(1) * self.width.max(size_of::<i32>())
+    }
+
     /// Appends bytes that are equal exactly when two cells are, however many cells follow each other.
     #[inline]
     pub fn append_identity(&self, row: usize, out: &mut Vec<u8>) {

@@ -1,4 +1,7 @@
 use std::fmt;
+use std::sync::Arc;
+
+use crate::{Changes, Table};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -17,11 +20,13 @@ pub enum Next {
 pub struct Error {
     pub next: Next,
     message: String,
+    /// The table of the row that the message names, and the words that name it.
+    row: Option<(Arc<Table>, String)>,
 }
 
 impl Error {
     pub fn new(next: Next, message: impl Into<String>) -> Self {
-        Self { next, message: message.into() }
+        Self { next, message: message.into(), row: None }
     }
 
     pub fn interrupted() -> Self {
@@ -30,7 +35,23 @@ impl Error {
 
     /// Says where the error happened.
     pub fn within(self, place: impl fmt::Display) -> Self {
-        Self::new(self.next, format!("{place}: {}", self.message))
+        Self { message: format!("{place}: {}", self.message), ..self }
+    }
+
+    /// Says at which row the error happened.
+    pub fn in_row(self, changes: &Changes, row: usize) -> Self {
+        let words = changes.describe(row);
+        Self { row: Some((changes.table.clone(), words.clone())), ..self.within(format_args!("in {words}")) }
+    }
+
+    /// Takes the row's key out of the message if it is a secret, which the code that named it could not know.
+    pub fn discreet(self, is_key_secret: impl Fn(&Table) -> bool) -> Self {
+        match self.row.as_ref().filter(|(table, _)| is_key_secret(table)) {
+            Some((table, words)) => {
+                Self::new(self.next, self.message.replace(words, &format!("a row of {}", table.name)))
+            }
+            None => self,
+        }
     }
 }
 

@@ -27,7 +27,8 @@ pub use feed::{Feed, Inbox, Received, Signal, feed};
 pub use finding::{Finding, Severity};
 pub use pattern::{Patterns, nearest};
 pub use plugin::{
-    Content, FanOut, Output, OutputColumn, OutputRows, OutputTable, Plan, Plugin, Rejection, Transformer,
+    Content, Conversion, FanOut, MOST_OUTPUT_BYTES, Output, OutputColumn, OutputRows, OutputTable, Plan, Plugin,
+    Rejection, Transformer,
 };
 pub use request::{Request, Requests, Spoiled};
 pub use stage::{Claim, Commit, Pace, Sink, Source};

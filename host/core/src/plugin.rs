@@ -4,6 +4,9 @@ use arrow_array::ArrayRef;
 
 use crate::{Result, Table, Type};
 
+/// What one call may return, and what its child rows may come to.
+pub const MOST_OUTPUT_BYTES: usize = 512 << 20;
+
 /// A plugin with its config.
 pub trait Plugin {
     fn name(&self) -> &str;
@@ -52,6 +55,42 @@ pub struct OutputColumn {
 pub enum Content {
     Kept(usize),
     Computed(Type),
+    Converted(Conversion),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Conversion {
+    pub source: usize,
+    pub ty: Type,
+    pub is_one_to_one: bool,
+    pub is_revealing: bool,
+}
+
+impl Content {
+    pub fn kept(self) -> Option<usize> {
+        if let Self::Kept(column) = self { Some(column) } else { None }
+    }
+
+    pub fn conversion(self) -> Option<Conversion> {
+        if let Self::Converted(conversion) = self { Some(conversion) } else { None }
+    }
+
+    /// The type of a column that `apply` returns.
+    pub fn returned(self) -> Option<Type> {
+        match self {
+            Self::Kept(_) => None,
+            Self::Computed(ty) | Self::Converted(Conversion { ty, .. }) => Some(ty),
+        }
+    }
+}
+
+impl Plan {
+    /// Each output cell comes of one input cell, whatever the rest of its row is.
+    pub fn is_cellwise(&self) -> bool {
+        let is_computed = |column: &OutputColumn| matches!(column.content, Content::Computed(_));
+        !self.open
+            && self.tables.iter().all(|table| table.fan_out == FanOut::One && !table.columns.iter().any(is_computed))
+    }
 }
 
 pub struct Output {

@@ -44,6 +44,10 @@ impl<'a> Flow<'a> {
         copying.map(|lineage| &lineage.origin.table)
     }
 
+    pub fn hides_key(&self, table: &Table) -> bool {
+        self.lineages.get(&table.origin.table).is_some_and(|lineage| lineage.hides_key(table))
+    }
+
     pub fn save(&mut self, boundary: &mut Boundary) {
         self.lineages.save(boundary);
     }
@@ -79,7 +83,11 @@ impl<'a> Flow<'a> {
     }
 
     /// Returns it if it is news. A target remembers its tables across a `drop`, and the stage does not.
-    fn spoil(&mut self, spoiled: Spoiled) -> Option<Spoiled> {
+    fn spoil(&mut self, mut spoiled: Spoiled) -> Option<Spoiled> {
+        let inputs = &self.lineages.get(&spoiled.origin.table)?.inputs;
+        if spoiled.lacks_cells && inputs.iter().any(|table| self.hides_key(table)) {
+            spoiled = Spoiled::for_lack_of_cells(&spoiled.origin, "a row");
+        }
         let is_news = |lineage: &Lineage| lineage.origin == spoiled.origin && lineage.is_sound();
         self.stand(&spoiled.origin.table, is_news, Standing::Spoiled(spoiled.clone())).then_some(spoiled)
     }

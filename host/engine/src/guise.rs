@@ -116,6 +116,7 @@ struct Use {
     is_kept: bool,
     is_renamed: bool,
     is_replaced: bool,
+    is_revealed: bool,
 }
 
 impl Use {
@@ -128,6 +129,9 @@ impl Use {
             is_kept: copies().next().is_some(),
             is_renamed: copies().all(|output| output.name != column.name),
             is_replaced: outputs().any(|output| output.name == column.name),
+            is_revealed: outputs()
+                .filter_map(|output| output.content.conversion())
+                .any(|conversion| conversion.source == place && conversion.is_revealing),
         }
     }
 
@@ -136,7 +140,7 @@ impl Use {
     }
 
     fn fate(&self) -> Fate {
-        match (self.is_kept, self.is_read && !self.is_replaced) {
+        match (self.is_kept || self.is_revealed, self.is_read && !self.is_replaced) {
             (true, _) => Fate::Kept,
             (false, true) => Fate::Consumed,
             (false, false) => Fate::Secret,

@@ -1,10 +1,12 @@
 //! Runs one stage: `source → transforms → sink`. It knows no database, broker or runtime.
 
+mod cellwise;
 mod chain;
 mod cycle;
 mod flow;
 mod guise;
 mod lineage;
+mod planned;
 mod rehearsal;
 mod rewrite;
 mod stage;

@@ -8,7 +8,7 @@ use tailrace_core::{Boundary, Column, Origin, Patterns, Reach, Result, Spoiled, 
 
 use crate::Transform;
 use crate::chain::Memory;
-use crate::guise::Known;
+use crate::guise::{Fate, Known};
 use crate::suspects::Suspect;
 
 const OWNER: &str = "stage";
@@ -88,6 +88,13 @@ impl Lineage {
             Some(known)
         };
         self.memory.known.iter().zip((0..u32::MAX).rev()).filter_map(renumber).collect()
+    }
+
+    /// Whether a transform masks part of this table's key.
+    pub fn hides_key(&self, table: &Table) -> bool {
+        let secrets = self.memory.known.iter().filter(|known| known.fate == Fate::Secret);
+        let is_secret = |column: &Column| secrets.clone().any(|known| known.column.id == column.id);
+        table.identity.key().into_iter().any(|column| is_secret(&table.columns[column]))
     }
 
     /// A column that the transforms know, under its present name.

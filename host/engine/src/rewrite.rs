@@ -11,7 +11,8 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, UInt32Array};
 use arrow_buffer::BooleanBuffer;
 use tailrace_core::{
-    Cells, Changes, Content, FanOut, Identity, Op, OutputColumn, OutputRows, OutputTable, Plan, Result, Table,
+    Cells, Changes, Content, Conversion, FanOut, Identity, MOST_OUTPUT_BYTES, Op, OutputColumn, OutputRows,
+    OutputTable, Plan, Result, Stamp, Table, fatal,
 };
 
 pub struct Rewrite<'a> {
@@ -82,15 +83,6 @@ impl<'a> Rewrite<'a> {
         &self.shown
     }
 
-    /// The cells of `column` in the rows that the plugin sees.
-    pub fn show(&self, column: usize) -> Result<ArrayRef> {
-        let values = &self.changes.columns[column].values;
-        match self.shown.len() == self.changes.len() {
-            true => Ok(values.clone()),
-            false => Ok(arrow_select::take::take(values, &UInt32Array::from(self.shown.clone()), None)?),
-        }
-    }
-
     /// The changes to one output table, and the first input row that could not be carried.
     pub fn output(
         &self,
@@ -98,6 +90,9 @@ impl<'a> Rewrite<'a> {
         table: Arc<Table>,
         rows: OutputRows,
     ) -> Result<(Changes, Option<usize>)> {
+        if planned.fan_out == FanOut::Many {
+            self.check_size(planned, &rows.sources)?;
+        }
         let picks = match planned.fan_out {
             FanOut::One => self.mapped(),
             FanOut::AtMostOne => self.filtered(&rows.sources),
@@ -105,6 +100,24 @@ impl<'a> Rewrite<'a> {
         };
         let blind = picks.blind;
         Ok((self.assemble(planned, table, picks, rows.computed)?, blind))
+    }
+
+    /// Four bytes of output make a child row, which repeats its parent's kept cells however large they are.
+    fn check_size(&self, planned: &OutputTable, sources: &[u32]) -> Result<()> {
+        let kept = planned.columns.iter().filter_map(|column| column.content.kept());
+        let readers: Vec<_> = kept.map(|column| self.changes.reader(column)).collect();
+        let mut bytes = 0;
+        for children in sources.chunk_by(|a, b| a == b) {
+            let row = self.shown[children[0] as usize] as usize;
+            bytes += children.len() * (size_of::<Stamp>() + readers.iter().map(|cells| cells.size(row)).sum::<usize>());
+            if bytes > MOST_OUTPUT_BYTES {
+                let limit = MOST_OUTPUT_BYTES >> 20;
+                let error =
+                    fatal!("its rows for {} are over the limit of {limit} MB a batch; make fewer", planned.name);
+                return Err(error.in_row(self.changes, row));
+            }
+        }
+        Ok(())
     }
 
     fn ops(&self) -> impl Iterator<Item = (usize, Op)> {
@@ -233,7 +246,7 @@ impl<'a> Rewrite<'a> {
                     (false, _) => cells.take(&other_rows),
                 }
             }
-            Content::Computed(ty) => match computed.next() {
+            Content::Computed(ty) | Content::Converted(Conversion { ty, .. }) => match computed.next() {
                 Some(values) => Cells::from(values).take(&computed_rows),
                 None => Ok(Cells::all_absent(ty, len)),
             },

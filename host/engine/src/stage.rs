@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use tailrace_core::{
-    BoundaryKind, Claim, Commit, Event, Inbox, Next, Notice, Op, Patterns, Received, Request, Requests, Result, Signal,
-    Sink, Source, Spoiled, TableName, fatal, feed,
+    BoundaryKind, Claim, Commit, Error, Event, Inbox, Next, Notice, Op, Patterns, Received, Request, Requests, Result,
+    Signal, Sink, Source, Spoiled, TableName, fatal, feed,
 };
 
 use crate::cycle::Cycle;
@@ -71,7 +71,7 @@ impl Stage<'_> {
         let mut sink = (self.sink)()?;
         let state = sink.open(*claim)?;
         claim.is_renewal = true;
-        let (flow, stale) = Flow::resume(self.transforms, self.selected, &state)?;
+        let (mut flow, stale) = Flow::resume(self.transforms, self.selected, &state)?;
         for spoiled in stale {
             self.request(&spoiled)?;
             sink.write(Event::Notice(Notice::Spoiled(spoiled)))?;
@@ -79,17 +79,18 @@ impl Stage<'_> {
         self.progress.iter().for_each(|progress| flow.copying().for_each(|table| progress.resumed(table)));
         let mut source = (self.source)()?;
         let (feed, inbox) = feed((sink.pace().cycle_bytes / 2).clamp(READ_AHEAD_BYTES.0, READ_AHEAD_BYTES.1), stop);
-        std::thread::scope(|scope| {
+        let outcome = std::thread::scope(|scope| {
             let reader = scope.spawn(move || source.read(&state, &feed));
             let cycle = Cycle::new(sink.pace());
-            let written = Pump { stage: self, flow, sink, cycle, inbox }.run();
+            let written = Pump { stage: self, flow: &mut flow, sink, cycle, inbox }.run();
             let read = reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
             let (lags, is_whole) = written?;
             read?;
             let unfinished =
                 || fatal!("capture has not finished a large transaction; run this stage again when it has");
             is_whole.then_some(lags).ok_or_else(unfinished)
-        })
+        });
+        outcome.map_err(|error: Error| error.discreet(|table| flow.hides_key(table)))
     }
 
     fn request(&self, spoiled: &Spoiled) -> Result<()> {
@@ -99,16 +100,16 @@ impl Stage<'_> {
 }
 
 /// Moves events from the source to the sink, and commits.
-struct Pump<'a> {
+struct Pump<'a, 'f> {
     stage: &'a Stage<'a>,
-    flow: Flow<'a>,
+    flow: &'a mut Flow<'f>,
     // Before `sink`, so that the source can leave while the sink closes.
     inbox: Inbox,
     sink: Box<dyn Sink>,
     cycle: Cycle,
 }
 
-impl Pump<'_> {
+impl Pump<'_, '_> {
     /// Returns the tables that are not up to date, and whether all that arrived is committed.
     fn run(mut self) -> Result<(Vec<Lag>, bool)> {
         loop {

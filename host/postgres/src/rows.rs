@@ -85,16 +85,19 @@ impl Rows {
         let mut only_key = ChangesBuilder::new(self.builder.table.clone());
         let pushed = push(&mut only_key, &self.codecs, &shown.collect::<Vec<_>>());
         only_key.end_row(Op::Read, Stamp::default());
-        let row = pushed.ok().and_then(|()| only_key.finish().ok()).map(|row| row.describe(0));
-        let (row, column) = (row.unwrap_or(format!("a row of {}", table.name)), &table.columns[column]);
-        fatal!(
-            "column {} in {row} holds {unfit}, which {} cannot carry; to carry the column as text, put \
+        let column = &table.columns[column];
+        let error = fatal!(
+            "column {} holds {unfit}, which {} cannot carry; to carry the column as text, put \
              types = {{ {:?} = \"text\" }} under [tables.{:?}]",
             column.name,
             column.ty,
             column.name,
             table.name.to_string()
-        )
+        );
+        match pushed.ok().and_then(|()| only_key.finish().ok()) {
+            Some(row) => error.in_row(&row, 0),
+            None => error.within(format_args!("in a row of {}", table.name)),
+        }
     }
 
     /// Leaves no rows.

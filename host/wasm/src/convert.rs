@@ -4,8 +4,8 @@ use arrow_array::{Array, ArrayRef};
 use arrow_buffer::{ArrowNativeType, BooleanBuffer, Buffer, NullBuffer, ScalarBuffer};
 use tailrace_core::calendar::MICROS_PER_DAY;
 use tailrace_core::{
-    Content, FanOut, Output, OutputColumn, OutputRows, OutputTable, Parts, Plan, Reader, Result, Scalar, Table, Type,
-    fatal,
+    Content, Conversion, FanOut, Output, OutputColumn, OutputRows, OutputTable, Parts, Plan, Reader, Result, Scalar,
+    Table, Type, fatal,
 };
 
 use crate::bindings::tailrace::plugin::types as wit;
@@ -52,10 +52,19 @@ pub fn schema(table: &Table) -> wit::Schema {
 
 pub fn plan(plan: wit::Plan) -> Result<Plan> {
     let indexes = |indexes: Vec<u32>| indexes.into_iter().map(|index| index as usize).collect();
+    let ty = |ty: wit::ColumnType| host_scalar(ty.scalar).map(|scalar| Type { scalar, list: ty.is_list });
     let column = |column: wit::OutputColumn| {
         let content = match column.content {
             wit::Content::Kept(input) => Content::Kept(input as usize),
-            wit::Content::Computed(ty) => Content::Computed(Type { scalar: host_scalar(ty.scalar)?, list: ty.is_list }),
+            wit::Content::Computed(computed) => Content::Computed(ty(computed)?),
+            wit::Content::Converted(wit::Conversion { source, column_type, is_one_to_one, is_revealing }) => {
+                Content::Converted(Conversion {
+                    source: source as usize,
+                    ty: ty(column_type)?,
+                    is_one_to_one,
+                    is_revealing,
+                })
+            }
         };
         Ok(OutputColumn { name: column.name, content })
     };
@@ -128,10 +137,7 @@ fn output_rows(output: wit::OutputRows, planned: &OutputTable, input_rows: usize
     if !in_order || sources.last().is_some_and(|&last| last as usize >= input_rows) {
         return Err(fatal!("its source rows are out of order, out of range, or more than its fan-out allows"));
     }
-    let wanted = planned.columns.iter().filter_map(|column| match column.content {
-        Content::Computed(ty) => Some((&column.name, ty)),
-        Content::Kept(_) => None,
-    });
+    let wanted = planned.columns.iter().filter_map(|column| Some((&column.name, column.content.returned()?)));
     if wanted.clone().count() != computed.len() {
         return Err(fatal!("it has {} computed columns, and the plan has {}", computed.len(), wanted.count()));
     }

@@ -1,20 +1,17 @@
-//! A running plugin. One instance serves all of a transform's tables; any trap stops the stage, so none is used after.
+//! A running plugin. One instance serves all of a transform's tables. A trap poisons it, so the next call starts another.
 
-use std::cell::RefCell;
-use std::rc::Rc;
+use tailrace_core::{Error, MOST_OUTPUT_BYTES, Result, fatal};
+use wasmtime::{Store, Trap};
 
-use arrow_array::ArrayRef;
-use tailrace_core::{Output, Plan, Plugin, Rejection, Result, Table, Transformer, Type, fatal};
-use wasmtime::Store;
-use wasmtime::component::ResourceAny;
-
+use crate::bindings;
+use crate::bindings::exports::tailrace::plugin::transform::GuestTransformer;
 use crate::bindings::tailrace::plugin::{log as guest_log, types};
-use crate::{bindings, convert};
+use crate::limits::{Allowance, Limits};
+use crate::messages::{Messages, one_line};
 
 pub struct Host {
-    name: String,
-    /// The SDK logs a panic's message just before the trap.
-    last_error: Option<String>,
+    pub messages: Messages,
+    allowance: Allowance,
 }
 
 impl types::Host for Host {}
@@ -27,89 +24,73 @@ impl guest_log::Host for Host {
             guest_log::Level::Warn => log::Level::Warn,
             guest_log::Level::Error => log::Level::Error,
         };
-        log::log!(level, "plugin {}: {}", self.name, message.replace(char::is_control, " "));
-        if level == log::Level::Error {
-            self.last_error = Some(message);
-        }
+        self.messages.log(level, &message);
     }
 }
 
 pub struct Guest {
+    linked: bindings::PluginPre<Host>,
+    pub limits: Limits,
     store: Store<Host>,
-    instance: bindings::Plugin,
+    instance: Option<bindings::Plugin>,
+    /// A handle is good only until this changes.
+    pub traps: u64,
 }
-
-type Exports<'a> = bindings::exports::tailrace::plugin::transform::GuestTransformer<'a>;
 
 impl Guest {
-    pub fn start(name: &str, linked: &bindings::PluginPre<Host>) -> Result<Self> {
-        let mut store = Store::new(linked.engine(), Host { name: name.into(), last_error: None });
-        // What a guest returns is bounded by its memory, and one row may be as large as the source allows.
-        store.set_hostcall_fuel(usize::MAX);
-        let instance =
-            linked.instantiate(&mut store).map_err(|error| fatal!("plugin {name} cannot start: {error:#}"))?;
-        Ok(Self { store, instance })
+    pub fn start(name: &str, linked: bindings::PluginPre<Host>, limits: Limits) -> Result<Self> {
+        let store = new_store(&linked, limits, Messages::new(name));
+        let mut guest = Self { linked, limits, store, instance: None, traps: 0 };
+        guest.call(0, |_, _| Ok(())).map(|()| guest)
     }
 
-    fn call<T>(&mut self, call: impl FnOnce(Exports, &mut Store<Host>) -> wasmtime::Result<T>) -> Result<T> {
-        self.store.data_mut().last_error = None;
-        call(self.instance.tailrace_plugin_transform().transformer(), &mut self.store).map_err(|trap| {
-            let said = self.store.data_mut().last_error.take().map(|said| format!(": {said}")).unwrap_or_default();
-            fatal!("it crashed ({}){said}", trap.root_cause())
+    pub fn messages(&mut self) -> &mut Messages {
+        &mut self.store.data_mut().messages
+    }
+
+    /// `rows` sets the time that it may take.
+    pub fn call<T>(
+        &mut self,
+        rows: usize,
+        call: impl FnOnce(GuestTransformer, &mut Store<Host>) -> wasmtime::Result<T>,
+    ) -> Result<T> {
+        self.store.set_epoch_deadline(self.limits.ticks_for(rows));
+        let instance = self.instance.take().map_or_else(|| self.linked.instantiate(&mut self.store), Ok);
+        let outcome = instance.and_then(|instance| {
+            let result = call(instance.tailrace_plugin_transform().transformer(), &mut self.store)?;
+            self.instance = Some(instance);
+            Ok(result)
+        });
+        let last_words = self.messages().end_call();
+        outcome.map_err(|trap| {
+            let messages = std::mem::replace(self.messages(), Messages::new(""));
+            (self.store, self.traps) = (new_store(&self.linked, self.limits, messages), self.traps + 1);
+            self.explain(&trap, &last_words)
         })
     }
-}
 
-pub struct WasmPlugin {
-    pub name: String,
-    pub digest: String,
-    pub config: String,
-    pub guest: Rc<RefCell<Guest>>,
-}
-
-impl Plugin for WasmPlugin {
-    fn name(&self) -> &str {
-        &self.name
-    }
-
-    fn digest(&self) -> &str {
-        &self.digest
-    }
-
-    fn prepare(&self, input: &Table, discovered: Option<&str>) -> Result<(Plan, Box<dyn Transformer>)> {
-        let mut guest = self.guest.borrow_mut();
-        let schema = convert::schema(input);
-        let prepared = guest.call(|exports, store| exports.call_prepare(store, &self.config, &schema, discovered))?;
-        let handle = prepared.map_err(|message| fatal!("{message}"))?;
-        let plan = convert::plan(guest.call(|exports, store| exports.call_plan(store, handle))?)?;
-        let reads = plan.reads.iter().filter_map(|&column| input.columns.get(column)).map(|column| column.ty).collect();
-        Ok((plan.clone(), Box::new(WasmTransformer { guest: self.guest.clone(), handle, plan, reads })))
+    fn explain(&self, trap: &wasmtime::Error, last_words: &str) -> Error {
+        let cause = one_line(&trap.root_cause().to_string());
+        match trap.downcast_ref::<Trap>() {
+            Some(Trap::Interrupt) => {
+                fatal!("it ran for more than its {:?}; fix it, or raise `limits.time`", self.limits.time)
+            }
+            Some(Trap::StackOverflow) => fatal!("it overflowed its stack; look for a recursion that does not end"),
+            Some(Trap::UnreachableCodeReached) if !last_words.is_empty() => fatal!("it crashed: {last_words}"),
+            _ if !last_words.is_empty() => fatal!("it crashed ({cause}): {last_words}"),
+            Some(_) => fatal!("it crashed ({cause})"),
+            // Wasmtime has no public type for this error.
+            None if cause.contains("fuel") => {
+                fatal!("it returned more than the limit of {} MB a batch; return less", MOST_OUTPUT_BYTES >> 20)
+            }
+            None => fatal!("{cause}"),
+        }
     }
 }
 
-struct WasmTransformer {
-    guest: Rc<RefCell<Guest>>,
-    handle: ResourceAny,
-    plan: Plan,
-    reads: Vec<Type>,
-}
-
-impl Transformer for WasmTransformer {
-    fn apply(&mut self, rows: usize, columns: &[ArrayRef]) -> Result<Output, Rejection> {
-        let reject = |message| Rejection { message, row: None };
-        let cells: Vec<_> = columns.iter().zip(&self.reads).map(|(values, &ty)| convert::cells(values, ty)).collect();
-        let called =
-            self.guest.borrow_mut().call(|exports, store| exports.call_apply(store, self.handle, rows as u32, &cells));
-        let output = called
-            .map_err(|trap| reject(trap.to_string()))?
-            .map_err(|failure| Rejection { message: failure.message, row: failure.row.map(|row| row as usize) })?;
-        convert::output(output, &mut self.plan, rows).map_err(|error| reject(format!("its output is invalid: {error}")))
-    }
-}
-
-impl Drop for WasmTransformer {
-    fn drop(&mut self) {
-        // This fails only after a trap, when the whole instance is about to go.
-        _ = self.handle.resource_drop(&mut self.guest.borrow_mut().store);
-    }
+fn new_store(linked: &bindings::PluginPre<Host>, limits: Limits, messages: Messages) -> Store<Host> {
+    let mut store = Store::new(linked.engine(), Host { messages, allowance: Allowance::new(limits) });
+    store.limiter(|host| &mut host.allowance);
+    store.set_hostcall_fuel(MOST_OUTPUT_BYTES);
+    store
 }

@@ -53,8 +53,8 @@ pub use cells::Cells;
 pub use number::Number;
 pub use value::{Date, Decimal, Interval, Json, ParseError, Time, Timestamp, TimestampTz, Uuid};
 pub use wit::{
-    Column, ColumnType, Content, DecimalSize, Failure, FanOut, OutputColumn, OutputTable as Table, Plan, Revision,
-    Scalar, Schema,
+    Column, ColumnType, Content, Conversion, DecimalSize, Failure, FanOut, OutputColumn, OutputTable as Table, Plan,
+    Revision, Scalar, Schema,
 };
 
 use component::bindings::tailrace::plugin::types as wit;

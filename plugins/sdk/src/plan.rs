@@ -1,6 +1,6 @@
 //! Building a plan.
 
-use crate::{ColumnType, Content, FanOut, OutputColumn, Plan, Schema, Table};
+use crate::{ColumnType, Content, Conversion, FanOut, OutputColumn, Plan, Schema, Table};
 
 impl Plan {
     /// A plan that reads nothing and never changes.
@@ -60,9 +60,32 @@ impl Table {
         self
     }
 
+    /// Adds a column that `apply` makes of one input column, which the plan must read.
+    pub fn convert(mut self, name: &str, conversion: Conversion) -> Self {
+        self.columns.push(OutputColumn { name: name.into(), content: Content::Converted(conversion) });
+        self
+    }
+
     /// Adds a computed column that tells one parent's rows apart, in a table with [`FanOut::Many`].
     pub fn compute_key(mut self, name: &str, column_type: impl Into<ColumnType>) -> Self {
         self.child_key.push(self.columns.len() as u32);
         self.compute(name, column_type)
+    }
+}
+
+impl Conversion {
+    /// Of the input column with this index, whose values count as secrets from here on.
+    pub fn of(input_column: usize, column_type: impl Into<ColumnType>) -> Self {
+        Self { source: input_column as u32, column_type: column_type.into(), is_one_to_one: false, is_revealing: false }
+    }
+
+    /// Promises that different values stay different, which allows it on a key column.
+    pub fn one_to_one(self) -> Self {
+        Self { is_one_to_one: true, ..self }
+    }
+
+    /// For a cast or the like, which is not meant to hide anything.
+    pub fn revealing(self) -> Self {
+        Self { is_revealing: true, ..self }
     }
 }

@@ -50,6 +50,7 @@ fn heading(table: &Table) -> String {
         Content::Kept(_) => column.name.clone(),
         Content::Computed(_) if table.child_key.contains(&place) => format!("*{}", column.name),
         Content::Computed(column_type) => format!("{} {column_type}", column.name),
+        Content::Converted(_) => unreachable!(),
     });
     format!("{}({})", table.name, Vec::from_iter(columns).join(", "))
 }
@@ -62,7 +63,7 @@ fn headings(plan: &Plan) -> Vec<String> {
 fn columns(table: &Table, rows: &Rows) -> Vec<Vec<Option<String>>> {
     let types = table.columns.iter().filter_map(|column| match column.content {
         Content::Computed(column_type) => Some(column_type.scalar),
-        Content::Kept(_) => None,
+        _ => None,
     });
     assert_eq!(types.clone().count(), rows.computed.len());
     types.zip(&rows.computed).map(|(scalar, cells)| as_text(scalar, cells)).collect()
