@@ -1,0 +1,55 @@
+"""The component's entry: exports the transform in the project's plugin.py.
+
+It is imported at build time, and the component is a snapshot of the interpreter after that.
+"""
+
+import _strptime  # noqa: F401 (`strptime` imports it on first use, when there are no files to import from)
+import importlib
+import io
+import sys
+from typing import Self
+
+from componentize_py_types import Err
+from wit_world.imports import types as wit
+
+import tailrace_plugin
+from tailrace_plugin.binding import MistakeError
+from tailrace_plugin.runner import Runner
+
+if isinstance(sys.stdout, io.TextIOWrapper):
+    # The interpreter never exits, so nothing else would flush it.
+    sys.stdout.reconfigure(line_buffering=True)
+
+_FOUND = [each for each in vars(importlib.import_module("plugin")).values() if type(each) is tailrace_plugin.Transform]
+if len(_FOUND) != 1:
+    raise ImportError(f"plugin.py has {len(_FOUND)} functions decorated with @transform(...): it must have one")
+
+
+class Transform:
+    """componentize-py wants a class for the interface, though only its resource has functions."""
+
+
+class Transformer:
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+
+    @classmethod
+    def prepare(cls, config: str, table: wit.Schema, _discovered: str | None) -> Self:
+        try:
+            return cls(Runner(_FOUND[0], config, table))
+        except MistakeError as mistake:
+            raise Err(_printable(mistake)) from None
+
+    def plan(self) -> wit.Plan:
+        return self._runner.plan
+
+    def apply(self, rows: int, columns: list[wit.Cells]) -> wit.Output:
+        try:
+            return wit.Output(None, [self._runner.apply(rows, columns)])
+        except MistakeError as mistake:
+            raise Err(wit.Failure(_printable(mistake), mistake.row)) from None
+
+
+def _printable(mistake: MistakeError) -> str:
+    """A lone surrogate in an exception's message would trap."""
+    return mistake.message.encode(errors="replace").decode()
