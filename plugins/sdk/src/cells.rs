@@ -87,7 +87,12 @@ fn masked<T>(
 
 #[inline]
 fn is_valid(valid: &wit::Validity, index: usize) -> bool {
-    valid.as_ref().is_none_or(|bits| bits.get(index / 8).is_some_and(|byte| byte >> (index % 8) & 1 == 1))
+    valid.as_ref().is_none_or(|bits| is_set(bits, index))
+}
+
+#[inline(always)]
+pub(crate) fn is_set(bits: &[u8], index: usize) -> bool {
+    bits.get(index / 8).is_some_and(|byte| byte >> (index % 8) & 1 == 1)
 }
 
 fn wrong_view(view: &str) -> Failure {

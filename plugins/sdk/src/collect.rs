@@ -5,29 +5,51 @@ use std::borrow::Cow;
 use crate::Cells;
 use crate::wit::{self, Values};
 
-/// Gathers the validity bits of values as they pass.
+/// Gathers the validity bits of values as they pass. Only a NULL costs more than counting.
 #[derive(Default)]
-struct Validity {
+pub(crate) struct Validity {
+    /// Empty until the first NULL. All other bits are set, ahead of their values.
     bits: Vec<u8>,
     length: usize,
-    has_null: bool,
 }
 
 impl Validity {
-    /// Gives what fills the value's slot.
-    fn note<T: Default>(&mut self, value: Option<T>) -> T {
-        if self.length.is_multiple_of(8) {
-            self.bits.push(0);
+    #[inline]
+    pub fn push(&mut self, is_valid: bool) {
+        if !is_valid {
+            clear(&mut self.bits, self.length);
         }
-        self.bits[self.length / 8] |= u8::from(value.is_some()) << (self.length % 8);
         self.length += 1;
-        self.has_null |= value.is_none();
+    }
+
+    /// Gives what fills the value's slot.
+    #[inline]
+    fn note<T: Default>(&mut self, value: Option<T>) -> T {
+        self.push(value.is_some());
         value.unwrap_or_default()
     }
 
-    fn finish(self) -> wit::Validity {
-        self.has_null.then_some(self.bits)
+    pub fn length(&self) -> usize {
+        self.length
     }
+
+    pub fn finish(mut self) -> wit::Validity {
+        if self.bits.is_empty() {
+            return None;
+        }
+        self.bits.resize(self.length.div_ceil(8), u8::MAX);
+        if !self.length.is_multiple_of(8) {
+            self.bits[self.length / 8] &= (1 << (self.length % 8)) - 1;
+        }
+        Some(self.bits)
+    }
+}
+
+fn clear(bits: &mut Vec<u8>, index: usize) {
+    if bits.len() <= index / 8 {
+        bits.resize(index / 4 + 1, u8::MAX);
+    }
+    bits[index / 8] &= !(1 << (index % 8));
 }
 
 macro_rules! collect {

@@ -1,4 +1,29 @@
-//! Write a Tailrace transform: implement [`Transform`] and name the type in [`export!`].
+//! Write a Tailrace transform. The simplest is a function of one [`Row`], marked with [`transform`]:
+//!
+//! ```
+//! use tailrace_plugin::{Decimal, Row};
+//!
+//! #[derive(serde::Deserialize)]
+//! struct Config {
+//!     minimum: Decimal,
+//! }
+//!
+//! #[derive(Row)]
+//! struct Order<'a> {
+//!     status: &'a str,
+//!     total: Option<Decimal>,
+//! }
+//!
+//! #[tailrace_plugin::transform]
+//! fn keep(config: &Config, order: Order) -> bool {
+//!     order.status != "draft" && order.total.is_some_and(|total| total >= config.minimum)
+//! }
+//!
+//! assert!(keep(&Config { minimum: 10.into() }, Order { status: "paid", total: "10.00".parse().ok() }));
+//! ```
+//!
+//! To choose columns from the config, or to make more tables, implement [`Transform`] and name the type in
+//! [`export!`]. It works a column at a time:
 //!
 //! ```
 //! use tailrace_plugin::{Batch, Failure, Output, Plan, Rows, Scalar, Schema, Table, Transform};
@@ -45,12 +70,16 @@ mod deserialize;
 pub mod log;
 mod number;
 mod plan;
+mod row;
 mod schema;
+pub mod testing;
 mod value;
 
 pub use batch::{Batch, Output, Rows};
 pub use cells::Cells;
 pub use number::Number;
+pub use row::{Field, Outcome, Row};
+pub use tailrace_plugin_macros::{Row, transform};
 pub use value::{Date, Decimal, Interval, Json, ParseError, Time, Timestamp, TimestampTz, Uuid};
 pub use wit::{
     Column, ColumnType, Content, Conversion, DecimalSize, Failure, FanOut, OutputColumn, OutputTable as Table, Plan,
@@ -101,4 +130,5 @@ macro_rules! export {
 pub mod __private {
     pub use crate::component::Component;
     pub use crate::component::bindings::{export_world, exports};
+    pub use crate::row::{Bound, Builder, Description, Fault, NoConfig, ReadRow, Reader, Sources, write};
 }
