@@ -19,9 +19,10 @@ CARGO ?= $(TOOLS_LAST) cargo
 # One feature set for every command, so that nothing is built twice. The default one would compile DuckDB.
 HOST := --locked --workspace --no-default-features
 PLUGINS := --locked --workspace --manifest-path plugins/Cargo.toml
+SDKS := $(TOOLS_LAST) scripts/sdks "$(TAILRACE_CACHE)/sdks"
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: build test e2e lint demo bench soak servers plugins tools jars debug
+.PHONY: build test e2e lint demo bench soak servers plugins tools jars debug sdk-tools
 
 # An optimised target/release/tailrace.
 build: tools
@@ -29,6 +30,7 @@ build: tools
 
 # Lints and all tests.
 test: lint debug
+	$(SDKS) test
 	$(CARGO) test $(PLUGINS)
 	$(CARGO) test $(HOST) --no-fail-fast
 
@@ -36,10 +38,11 @@ test: lint debug
 e2e: debug
 	$(CARGO) test $(HOST) --test e2e -- --include-ignored $(ONLY)
 
-lint: tools
+lint: sdk-tools
 	$(CARGO) fmt --all --check
 	$(CARGO) fmt --all --check --manifest-path plugins/Cargo.toml
 	$(TOOLS_FIRST) shellcheck .ci/run scripts/* plugins/*.sh
+	$(SDKS) lint
 	$(CARGO) clippy $(HOST) --all-targets -- -D warnings
 	$(CARGO) clippy $(PLUGINS) --all-targets -- -D warnings
 
@@ -64,6 +67,9 @@ plugins: tools
 
 tools:
 	@scripts/install-tools "$(TOOLS)"
+
+sdk-tools: tools
+	@$(SDKS) install
 
 # The system's Java, if it has one, knows the certificate authorities of a company's mirror. The tools' does not.
 FETCH_JARS := $(TOOLS_LAST) scripts/fetch-jars "$(TAILRACE_CACHE)/jars"

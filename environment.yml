@@ -11,3 +11,5 @@ dependencies:
   - rust=1.96.0
   - rust-std-wasm32-unknown-unknown=1.96.0
   - shellcheck=0.11.0
+  - python=3.13.16
+  - nodejs=24.16.0

@@ -15,9 +15,7 @@ fn main() -> io::Result<()> {
         let mut files = BTreeMap::new();
         for (folder, prefix) in [(&*format!("examples/{example}"), ""), ("examples/tests", "tests/"), (sdk, "sdk/")] {
             println!("cargo::rerun-if-changed={}", plugins.join(folder).display());
-            if plugins.join(folder).exists() {
-                collect(&plugins.join(folder), prefix, &mut files)?;
-            }
+            collect(&plugins.join(folder), prefix, &mut files)?;
         }
         code += &format!("const {constant}: Files = &[\n");
         for (name, path) in files {

@@ -3,7 +3,8 @@
 It is imported at build time, and the component is a snapshot of the interpreter after that.
 """
 
-import _strptime  # noqa: F401 (`strptime` imports it on first use, when there are no files to import from)
+# `strptime` imports this on first use, when there are no files to import from.
+import _strptime  # type: ignore[import-not-found]  # noqa: F401
 import importlib
 import io
 import sys
@@ -52,4 +53,4 @@ class Transformer:
 
 def _printable(mistake: MistakeError) -> str:
     """A lone surrogate in an exception's message would trap."""
-    return mistake.message.encode(errors="replace").decode()
+    return str(mistake).encode(errors="replace").decode()

@@ -16,7 +16,7 @@ class MistakeError(Exception):
     """A message for the user, and the input row at fault if one is."""
 
     def __init__(self, message: str, row: int | None = None) -> None:
-        self.message = message
+        super().__init__(message)
         self.row = row
 
 

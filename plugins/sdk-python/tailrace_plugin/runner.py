@@ -50,7 +50,9 @@ class Runner:
                 values = cells.decode(given[read.position], read.convert)
             except cells.MisfitError as misfit:
                 name = scalars.type_name(self._table.columns[read.position].column_type)
-                message = f'column "{read.column}" holds a {name} that Python cannot represent: filter the row out first'
+                message = (
+                    f'column "{read.column}" holds a {name} that Python cannot represent: filter the row out first'
+                )
                 raise MistakeError(message, misfit.index) from misfit
         if not read.is_nullable and None in values:
             message = f'column "{read.column}" is NULL: add `| None` to the annotation of the field {read.field}'
