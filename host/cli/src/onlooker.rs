@@ -4,10 +4,9 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tailrace_core::{Origin, Patterns, Request, Result, State, TableName, fatal, nearest, transient};
+use tailrace_core::{Admin, Origin, Patterns, Report, Request, Result, State, TableName, fatal, nearest, transient};
 use tailrace_engine::Rehearsal;
 use tailrace_kafka::Cluster;
-use tailrace_postgres::{Admin, Config, Report};
 
 use crate::pipeline::Pipeline;
 use crate::presence::Presence;
@@ -20,18 +19,17 @@ const LONGEST_ABSENCE: Duration = Duration::from_secs(20);
 
 pub struct Onlooker<'a> {
     pub pipeline: &'a Pipeline,
-    pub config: &'a Config,
     cluster: Option<Arc<Cluster>>,
-    source: RefCell<Admin<'a>>,
+    source: RefCell<Box<dyn Admin>>,
     last_seen: Cell<Instant>,
     /// How the last run ended, if this command had to run the pipeline itself.
     own_run: RefCell<Option<Result<()>>>,
 }
 
 impl<'a> Onlooker<'a> {
-    pub fn new(pipeline: &'a Pipeline, config: &'a Config) -> Result<Self> {
-        let (source, last_seen) = (Admin::connect(config, &pipeline.stop)?.into(), Instant::now().into());
-        Ok(Self { pipeline, config, cluster: pipeline.cluster()?, source, last_seen, own_run: RefCell::default() })
+    pub fn new(pipeline: &'a Pipeline) -> Result<Self> {
+        let (source, last_seen) = (pipeline.admin()?.into(), Instant::now().into());
+        Ok(Self { pipeline, cluster: pipeline.cluster()?, source, last_seen, own_run: RefCell::default() })
     }
 
     pub fn state(&self, stage: StageName) -> Result<State> {
@@ -90,7 +88,7 @@ impl<'a> Onlooker<'a> {
             "the sink is not running; start it, or stop the other stages too"
         } else if self.last_seen.get().elapsed() < LONGEST_ABSENCE / 4 {
             return Ok(());
-        } else if self.state(StageName::Capture).and_then(|state| self.config.is_outdated_in(&state))? {
+        } else if self.state(StageName::Capture).and_then(|state| self.source.borrow().is_outdated_in(&state))? {
             "the running pipeline has other `tables` or `exclude` than its file; restart it"
         } else {
             self.last_seen.set(Instant::now());
@@ -123,7 +121,7 @@ impl<'a> Onlooker<'a> {
         for stage in
             self.pipeline.stages().into_iter().filter(|&stage| !self.pipeline.transform_specs(stage).is_empty())
         {
-            let stage = Rehearsal::new(&[], &self.config.tables, &self.state(stage)?)?;
+            let stage = Rehearsal::new(&[], self.pipeline.selected(), &self.state(stage)?)?;
             if let Some(lag) = origins.iter().filter_map(|origin| stage.lag(origin)).find(|lag| lag.needs_user) {
                 return Err(fatal!("{}", lag.message));
             }

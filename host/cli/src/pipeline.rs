@@ -5,15 +5,20 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use tailrace_core::{Requests, Result, Signal, State, fatal};
+use tailrace_core::{Admin, Audit, Patterns, Requests, Result, Signal, Source, State, TableName, fatal};
 use tailrace_duckdb::{Access, DuckDb};
 use tailrace_engine::Transform;
+use tailrace_file::{FileAdmin, FileSource, Files, Folder};
 use tailrace_kafka::{Cluster, KafkaRequests, Log, RegistryConfig};
+use tailrace_postgres::{PostgresAdmin, PostgresSource};
 use tailrace_sql::{Inspector, SqlSink};
 use tailrace_wasm::{Limits, Module};
 
 use crate::requests::LocalRequests;
-use crate::spec::{self, KafkaSpec, NewTables, SourceKind, Spec, StageName, TargetKind, TransformSpec};
+use crate::spec::{
+    self, FileSpec, KafkaSpec, NewTables, PostgresSpec, Purpose, SourceSpec, Spec, StageName, TableSpec, TargetKind,
+    TransformSpec,
+};
 
 const INTERVAL: Duration = Duration::from_millis(250);
 const CYCLE_BYTES: usize = 64 << 20;
@@ -26,14 +31,25 @@ pub struct Pipeline {
     /// A command needs only the variables of the parts that it uses, so a sink runs without the source's password.
     unset: BTreeMap<String, String>,
     modules: Vec<OnceLock<Result<Module>>>,
+    /// Shared, so that a command surveys a file source once.
+    data: OnceLock<Arc<Folder>>,
 }
 
 impl Pipeline {
     pub fn load(path: &Path, stop: &Signal) -> Result<Self> {
-        let spec::Loaded { spec, unset } = spec::load(path)?;
+        Ok(Self::new(spec::load(path, Purpose::Pipeline)?, path, stop))
+    }
+
+    /// For a plugin's test, whose file needs no `name` and no `[target]`.
+    #[allow(dead_code)]
+    pub fn load_test(path: &Path, stop: &Signal) -> Result<Self> {
+        Ok(Self::new(spec::load(path, Purpose::Test)?, path, stop))
+    }
+
+    fn new(spec::Loaded { spec, unset }: spec::Loaded, path: &Path, stop: &Signal) -> Self {
         let (folder, modules) =
             (path.parent().unwrap_or(path).into(), spec.transforms.iter().map(|_| OnceLock::new()).collect());
-        Ok(Self { spec, stop: stop.clone(), path: path.into(), folder, unset, modules })
+        Self { spec, stop: stop.clone(), path: path.into(), folder, unset, modules, data: OnceLock::new() }
     }
 
     fn require(&self, parts: &[&str]) -> Result<()> {
@@ -95,9 +111,63 @@ impl Pipeline {
         self.transform_specs(stage).into_iter().map(|(index, _)| self.transform(index)).collect()
     }
 
-    pub fn source(&self) -> Result<tailrace_postgres::Config> {
+    /// The tables that the user asked for.
+    pub fn selected(&self) -> &Patterns {
+        match &self.spec.source {
+            SourceSpec::Postgres(source) => &source.tables,
+            SourceSpec::File(source) => &source.tables,
+        }
+    }
+
+    /// Whether the source's tables can be told without capture's state.
+    pub fn takes_new_tables(&self) -> bool {
+        !matches!(&self.spec.source, SourceSpec::Postgres(source) if source.new_tables == NewTables::Ignore)
+    }
+
+    pub fn source(&self, requests: Arc<dyn Requests>, once: bool) -> Result<Box<dyn Source>> {
+        Ok(match &self.spec.source {
+            SourceSpec::Postgres(source) => Box::new(PostgresSource { config: self.postgres(source)?, requests, once }),
+            SourceSpec::File(source) => Box::new(FileSource { folder: self.data(source)?, requests, once }),
+        })
+    }
+
+    pub fn admin(&self) -> Result<Box<dyn Admin>> {
+        Ok(match &self.spec.source {
+            SourceSpec::Postgres(source) => Box::new(PostgresAdmin::connect(self.postgres(source)?, &self.stop)?),
+            SourceSpec::File(source) => Box::new(FileAdmin { folder: self.data(source)?, stop: self.stop.clone() }),
+        })
+    }
+
+    /// `state` is capture's.
+    pub fn audit(&self, state: &State, is_wanted: &dyn Fn(&TableName) -> bool) -> Result<Box<dyn Audit>> {
+        self.admin()?.audit(state, is_wanted)
+    }
+
+    /// The files of a file source, to be read without a stage.
+    #[allow(dead_code)]
+    pub fn files(&self) -> Result<Arc<Files>> {
+        match &self.spec.source {
+            SourceSpec::File(source) => self.data(source)?.read(&self.stop),
+            _ => Err(fatal!("{}: this needs a source of type \"file\"", self.path.display())),
+        }
+    }
+
+    fn data(&self, source: &FileSpec) -> Result<Arc<Folder>> {
         self.require(&["source", "tables"])?;
-        let (Spec { name, source, tables, .. }, SourceKind::Postgres) = (&self.spec, &self.spec.source.kind);
+        let mut config = tailrace_file::Config::new(self.folder.join(&source.path));
+        (config.tables, config.exclude) = (source.tables.clone(), source.exclude.clone());
+        config.lock = self.beside_target("capture").ok();
+        for (table, TableSpec { key, types }) in &self.spec.tables {
+            let types = types.iter().map(|(column, ty)| Ok((column.clone(), tailrace_file::parse_type(ty.as_ref())?)));
+            let (key, types) = (key.clone().map(toml::Spanned::into_inner), types.collect::<Result<_>>()?);
+            config.settings.insert(table.clone(), tailrace_file::Settings { key, types });
+        }
+        Ok(self.data.get_or_init(|| Arc::new(Folder::new(config))).clone())
+    }
+
+    fn postgres(&self, source: &PostgresSpec) -> Result<tailrace_postgres::Config> {
+        self.require(&["source", "tables"])?;
+        let Spec { name, tables, .. } = &self.spec;
         let mut config = tailrace_postgres::Config::new(&name.0, &source.url, source.tables.clone());
         config.exclude = source.exclude.clone();
         config.primary_url = source.primary_url.clone();
@@ -155,7 +225,11 @@ impl Pipeline {
     }
 
     pub fn requests_path(&self) -> Result<PathBuf> {
-        Ok(self.target_path()?.with_added_extension(format!("{}.requests", self.spec.name.0)))
+        self.beside_target("requests")
+    }
+
+    fn beside_target(&self, ending: &str) -> Result<PathBuf> {
+        Ok(self.target_path()?.with_added_extension(format!("{}.{ending}", self.spec.name.0)))
     }
 
     pub fn target_path(&self) -> Result<PathBuf> {

@@ -8,7 +8,7 @@ use tailrace_engine::{Rehearsal, Transform};
 use tailrace_kafka::{Cluster, Depth, Role};
 
 use crate::pipeline::Pipeline;
-use crate::spec::{NewTables, StageName};
+use crate::spec::StageName;
 
 /// Tables by their origin's name.
 type Tables = BTreeMap<TableName, Vec<Arc<Table>>>;
@@ -33,7 +33,7 @@ impl Preflight {
         let mut this = Self::default();
         this.cluster = this.note(pipeline.cluster())?.flatten();
         // Only the stages' states tell a mistake in the file from DDL since it was written, but they are slow to read.
-        let (first, is_plain) = (this.findings.len(), pipeline.spec.source.new_tables == NewTables::Include);
+        let (first, is_plain) = (this.findings.len(), pipeline.takes_new_tables());
         let mut tables = None;
         if is_plain {
             tables = this.check_flow(pipeline, stages, depth, &|_| State::default())?;
@@ -74,10 +74,7 @@ impl Preflight {
         depth: Depth,
         state: &dyn Fn(StageName) -> State,
     ) -> Result<Option<Tables>> {
-        let source = stages.contains(&StageName::Capture).then(|| {
-            let config = pipeline.source()?;
-            tailrace_postgres::Admin::connect(&config, &pipeline.stop)?.check(&state(StageName::Capture))
-        });
+        let source = stages.contains(&StageName::Capture).then(|| pipeline.admin()?.check(&state(StageName::Capture)));
         // Without the source, a stage learns its tables only as they arrive.
         let mut tables: Option<Tables> = None;
         if let Some(report) = self.note(source.transpose())?.flatten() {
@@ -96,11 +93,7 @@ impl Preflight {
                 transforms.extend(self.note(pipeline.transform(index))?);
             }
             if let Some(tables) = tables.as_mut().filter(|_| !transforms.is_empty()) {
-                self.plan(
-                    &transforms,
-                    &Rehearsal::new(&transforms, &pipeline.spec.source.tables, &state(stage))?,
-                    tables,
-                )?;
+                self.plan(&transforms, &Rehearsal::new(&transforms, pipeline.selected(), &state(stage))?, tables)?;
             }
             let writes = pipeline.log_written_by(stage).map(|log| (log, names(&tables)));
             self.roles.push(Role { stage: stage.as_str(), reads, writes });

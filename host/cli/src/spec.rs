@@ -11,6 +11,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 const LARGEST_FILE: u64 = 4 << 20;
+const TEST_DEFAULTS: &str = "name = 'test'\ntarget = { type = 'duckdb', path = 'test.duckdb' }";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -49,11 +50,17 @@ impl TryFrom<String> for Name {
     }
 }
 
+/// The file says which with `type`.
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SourceSpec {
+    Postgres(PostgresSpec),
+    File(FileSpec),
+}
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct SourceSpec {
-    #[serde(rename = "type")]
-    pub kind: SourceKind,
+pub struct PostgresSpec {
     pub url: String,
     pub tables: Patterns,
     #[serde(default)]
@@ -69,9 +76,17 @@ pub struct SourceSpec {
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum SourceKind {
-    Postgres,
+#[serde(deny_unknown_fields)]
+pub struct FileSpec {
+    pub path: PathBuf,
+    #[serde(default = "all_tables")]
+    pub tables: Patterns,
+    #[serde(default)]
+    pub exclude: Patterns,
+}
+
+fn all_tables() -> Patterns {
+    vec!["*".to_string()].into()
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
@@ -148,14 +163,9 @@ impl StageName {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct TableSpec {
+    pub key: Option<Spanned<Vec<String>>>,
     #[serde(default)]
-    pub types: BTreeMap<String, TypeOverride>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum TypeOverride {
-    Text,
+    pub types: BTreeMap<String, Spanned<String>>,
 }
 
 #[derive(Deserialize)]
@@ -182,17 +192,24 @@ pub struct Loaded {
     pub unset: BTreeMap<String, String>,
 }
 
-pub fn load(path: &Path) -> Result<Loaded> {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Pipeline,
+    /// A plugin's test, which writes nowhere.
+    Test,
+}
+
+pub fn load(path: &Path, purpose: Purpose) -> Result<Loaded> {
     let unreadable = |error| fatal!("cannot read {}: {error}; a pipeline file is TOML in UTF-8", path.display());
     if std::fs::metadata(path).map_err(unreadable)?.len() > LARGEST_FILE {
         return Err(fatal!("{} is over {} MB, so it is no pipeline file", path.display(), LARGEST_FILE >> 20));
     }
-    parse(&std::fs::read_to_string(path).map_err(unreadable)?, path, &|name| std::env::var(name).ok())
+    parse(&std::fs::read_to_string(path).map_err(unreadable)?, path, purpose, &|name| std::env::var(name).ok())
 }
 
 type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
-fn parse(text: &str, path: &Path, variables: Variables) -> Result<Loaded> {
+fn parse(text: &str, path: &Path, purpose: Purpose, variables: Variables) -> Result<Loaded> {
     let place =
         |at: usize| format!("{}:{}", path.display(), text.bytes().take(at).filter(|&byte| byte == b'\n').count() + 1);
     // Not the library's own rendering, which quotes the line, password and all.
@@ -208,9 +225,47 @@ fn parse(text: &str, path: &Path, variables: Variables) -> Result<Loaded> {
                 .or_insert(format!("{}: the environment variable {name} is not set", place(at)));
         });
     }
+    if purpose == Purpose::Test {
+        for (key, value) in DeTable::parse(TEST_DEFAULTS).map_err(explain)?.into_inner() {
+            document.get_mut().entry(key).or_insert(value);
+        }
+    }
+    let misplaced = |(at, message): Mistake| fatal!("{}: {message}", place(at));
+    document.get_mut().get_mut("source").map_or(Ok(()), nest_by_type).map_err(misplaced)?;
     let spec = Spec::deserialize(toml::de::Deserializer::from(document));
     let spec = spec.map_err(|error| unset.get("name").map_or_else(|| explain(error), |unset| fatal!("{unset}")))?;
+    if !unset.contains_key("tables") {
+        spec.tables.values().try_for_each(|table| check_table(table, &spec.source)).map_err(misplaced)?;
+    }
     Ok(Loaded { spec, unset })
+}
+
+/// Where in the file it is, and what.
+type Mistake = (usize, String);
+
+/// Turns `{ type = "file", .. }` into `{ file = { .. } }`. Serde's own tags would lose the lines of the other keys.
+fn nest_by_type(source: &mut Spanned<DeValue>) -> Result<(), Mistake> {
+    let span = source.span();
+    let DeValue::Table(keys) = source.get_mut() else { return Err((span.start, "expected a table".into())) };
+    let kind = keys.remove("type").ok_or((span.start, "the key type is missing".into()))?;
+    let name = Spanned::new(kind.span(), kind.get_ref().as_str().unwrap_or_default().to_string().into());
+    let inner = Spanned::new(span, DeValue::Table(std::mem::take(keys)));
+    keys.insert(name, inner);
+    Ok(())
+}
+
+/// What `[tables]` may say depends on the source.
+fn check_table(table: &TableSpec, source: &SourceSpec) -> Result<(), Mistake> {
+    if let (Some(key), SourceSpec::Postgres(_)) = (&table.key, source) {
+        return Err((key.span().start, "unknown key key; a Postgres table has its own".into()));
+    }
+    table.types.values().try_for_each(|ty| {
+        let checked = match source {
+            SourceSpec::Postgres(_) => (ty.as_ref() == "text").then_some(()).ok_or_else(|| fatal!("expected `text`")),
+            SourceSpec::File(_) => tailrace_file::parse_type(ty.as_ref()).map(drop),
+        };
+        checked.map_err(|error| (ty.span().start, error.to_string()))
+    })
 }
 
 /// Replaces each `${NAME}` in every string. `$${` stands for `${`.
@@ -270,16 +325,25 @@ mod tests {
                         [target]\ntype = 'duckdb'\npath = 'shop.duckdb'\n";
 
     fn parsed(text: &str) -> Result<Loaded> {
-        parse(text, Path::new("shop.toml"), &|name| (name == "URL").then(|| "hunter2${URL}".into()))
+        parse(text, Path::new("shop.toml"), Purpose::Pipeline, &|name| (name == "URL").then(|| "hunter2${URL}".into()))
     }
 
     #[test]
     fn variables_are_expanded_once() {
-        let url = |written: &str| parsed(&FILE.replace("${URL}", written)).unwrap().spec.source.url;
+        let url = |written: &str| match parsed(&FILE.replace("${URL}", written)).unwrap().spec.source {
+            SourceSpec::Postgres(source) => source.url,
+            SourceSpec::File(_) => unreachable!(),
+        };
         assert_eq!(url("a${URL}b"), "ahunter2${URL}b");
         assert_eq!(url("$${URL} $1 ${a b} ${"), "${URL} $1 ${a b} ${");
         let unset = parsed(&FILE.replace("URL", "OTHER")).unwrap().unset;
         assert_eq!(unset["source"], "shop.toml:4: the environment variable OTHER is not set");
+    }
+
+    #[test]
+    fn a_test_needs_no_name_and_no_target() {
+        let load = |purpose| parse("source = { type = 'file', path = 'a.csv' }", Path::new("t"), purpose, &|_| None);
+        assert!(load(Purpose::Test).is_ok() && load(Purpose::Pipeline).is_err());
     }
 
     #[test]
@@ -292,7 +356,22 @@ mod tests {
         for (right, wrong, message) in [
             ("tables", "tabels", "shop.toml:5: unknown key tabels; did you mean tables?"),
             ("['public.*']", "'${URL}'", "shop.toml:5: expected a list in square brackets"),
-            ("'postgres'", "'${URL}'", "shop.toml:3: expected `postgres`"),
+            ("'postgres'", "'${URL}'", "shop.toml:3: expected `postgres` or `file`"),
+            ("type = 'postgres'", "", "shop.toml:2: the key type is missing"),
+            ("url = '${URL}'", "", "shop.toml:2: the key url is missing"),
+            ("'postgres'", "'file'", "shop.toml:4: unknown key url; did you mean path?"),
+            (
+                "[target]",
+                "[tables.t]\nkey = []\n[target]",
+                "shop.toml:7: unknown key key; a Postgres table has its own",
+            ),
+            ("[target]", "[tables.t]\ntypes.a = 'date'\n[target]", "shop.toml:7: expected `text`"),
+            (
+                "'postgres'\nurl = '${URL}'\ntables = ['public.*']",
+                "'file'\npath = '.'\n[tables.t]\ntypes.a = 'timestampz'",
+                "shop.toml:6: expected the name of a SQL type; did you mean timestamp?",
+            ),
+            ("name = 'shop'", "", "shop.toml:1: the key name is missing"),
             ("path = 'shop.duckdb'", "", "shop.toml:6: the key path is missing"),
             ("'shop'", "'My Shop'", "shop.toml:1: a name is 1 to 50 lower-case letters, digits and underscores"),
             ("'${URL}'", "'hunter2", "shop.toml:4: invalid literal string, expected `'`"),

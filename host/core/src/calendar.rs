@@ -23,6 +23,11 @@ fn days(year: i64, month: i64, day: i64) -> i64 {
     year.div_euclid(400) * DAYS_PER_ERA + in_era * 365 + in_era / 4 - in_era / 100 + in_year - DAYS_BEFORE_1970
 }
 
+/// Days since 1970, if there is such a date.
+pub fn date(year: i64, month: i64, day: i64) -> Option<i64> {
+    Some(days(year, month, day)).filter(|&days| civil(days) == (year, month, day))
+}
+
 fn write_digits<const N: usize>(mut value: i64, out: &mut Vec<u8>) {
     let mut digits = [0; N];
     for digit in digits.iter_mut().rev() {

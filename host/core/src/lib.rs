@@ -1,5 +1,6 @@
 //! What every part of Tailrace shares: tables, batches of changes, and the contracts of sources, plugins and sinks.
 
+mod admin;
 mod audit;
 mod builder;
 pub mod calendar;
@@ -17,6 +18,7 @@ mod state;
 mod table;
 mod types;
 
+pub use admin::{Admin, Report};
 pub use audit::Audit;
 pub use builder::{CellsBuilder, ChangesBuilder};
 pub use cells::{Cells, Parts, Reader};

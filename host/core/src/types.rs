@@ -38,6 +38,12 @@ pub enum Scalar {
 impl Scalar {
     pub const MAX_PRECISION: u8 = 38;
 
+    /// `None` if no decimal has that size.
+    pub fn decimal(precision: i32, scale: i32) -> Option<Self> {
+        let is_valid = (1..=Self::MAX_PRECISION.into()).contains(&precision) && (0..=precision).contains(&scale);
+        is_valid.then_some(Self::Decimal { precision: precision as u8, scale: scale as u8 })
+    }
+
     /// The bytes that each value takes, where that is constant.
     pub fn width(self) -> Option<usize> {
         match self {

@@ -1,29 +1,15 @@
 //! What `init`, `check` and `drop` ask of the server.
 
-use std::sync::Arc;
-
 use serde::Deserialize;
-use tailrace_core::{Finding, Result, Signal, State, Table, TableName, fatal, nearest};
+use tailrace_core::{Admin, Audit, Finding, Report, Result, Signal, State, TableName, fatal, nearest};
 
+use crate::audit::PostgresAudit;
 use crate::catalog::Catalog;
 use crate::roster::Roster;
 use crate::session::Session;
 use crate::shape::Shape;
 use crate::slot::Slot;
 use crate::{Config, obstacles, server};
-
-#[derive(Default)]
-pub struct Report {
-    pub findings: Vec<Finding>,
-    /// The problems of single tables. Once the pipeline has begun, it holds those tables back and goes on.
-    pub obstacles: Vec<(TableName, String)>,
-    pub has_begun: bool,
-    /// The SQL that gives tables a replica identity.
-    pub fixes: Vec<String>,
-    pub tables: Vec<Arc<Table>>,
-    /// The tables whose updates may lack large values.
-    pub partial_updates: Vec<TableName>,
-}
 
 #[derive(Deserialize)]
 struct Settings {
@@ -50,60 +36,24 @@ const SETTINGS: &str = "
         current_setting('max_slot_wal_keep_size', true) IS NOT DISTINCT FROM '-1' AS unlimited_wal
     FROM pg_roles, CAST(to_regrole('rds_replication') AS oid) AS rds WHERE rolname = current_user";
 
-pub struct Admin<'a> {
-    config: &'a Config,
+pub struct PostgresAdmin {
+    config: Config,
     session: Session,
-    stop: &'a Signal,
+    stop: Signal,
 }
 
-impl<'a> Admin<'a> {
-    pub fn connect(config: &'a Config, stop: &'a Signal) -> Result<Self> {
-        Ok(Self { config, session: Session::for_sql(&config.url, stop)?, stop })
+impl PostgresAdmin {
+    pub fn connect(config: Config, stop: &Signal) -> Result<Self> {
+        Ok(Self { session: Session::for_sql(&config.url, stop)?, config, stop: stop.clone() })
     }
 
     pub fn database(&mut self) -> Result<String> {
         Ok(self.session.run("SELECT current_database()")?.text(0, 0).into())
     }
 
-    /// `state` is capture's. Changes nothing.
-    pub fn check(&mut self, state: &State) -> Result<Report> {
-        let settings: Settings = self.session.select(SETTINGS)?.remove(0);
-        if settings.version < 140_000 {
-            return Err(fatal!("the source is Postgres {}; Tailrace needs 14 or later", settings.version / 10_000));
-        }
-        let roster = Roster::load(state)?;
-        let catalog = Catalog::read(&mut self.session, self.config, |oid, name| roster.takes(self.config, oid, name))?;
-        let mut findings = self.check_server(&settings, &catalog)?;
-        findings.extend(self.check_names(&catalog, &roster));
-        findings.extend(
-            obstacles::of_publication(&catalog.publication, &catalog.families).into_iter().map(Finding::problem),
-        );
-        let has_begun = catalog.publication.version.is_some() && Slot::read(&mut self.session, self.config)?.is_some();
-        let mut report = Report { findings, has_begun, ..Report::default() };
-        for family in &catalog.families {
-            for obstacle in obstacles::of_table(family, &catalog) {
-                report.obstacles.push((family.root.name.clone(), obstacle.message));
-                report.fixes.extend(obstacle.fix);
-            }
-            let name = &family.root.name;
-            for column in family.root.columns.iter().filter(|column| !catalog.publication.carries(column)) {
-                report.findings.push(Finding::warning(format!(
-                    "the generated column {} of {name} is not in the log, so the target will not have it; Postgres 18 \
-                     can publish stored ones",
-                    column.name
-                )));
-            }
-            if family.leaves.iter().any(|leaf| leaf.has_toast && leaf.replica_identity != 'f') {
-                report.partial_updates.push(name.clone());
-            }
-            report.tables.push(Shape::of(family, &catalog, self.config).table(0));
-        }
-        Ok(report)
-    }
-
     fn check_server(&mut self, settings: &Settings, catalog: &Catalog) -> Result<Vec<Finding>> {
         let (role, database) = (TableName::quote(&settings.role), TableName::quote(&settings.database));
-        let (name, slot) = (&self.config.slot, Slot::read(&mut self.session, self.config)?);
+        let (name, slot) = (self.config.slot.clone(), Slot::read(&mut self.session, &self.config)?);
         let (grant, logical) = match settings.is_rds {
             true => (format!("GRANT rds_replication TO {role};"), "set rds.logical_replication to 1"),
             false => (format!("ALTER ROLE {role} REPLICATION;"), "run: ALTER SYSTEM SET wal_level = logical;"),
@@ -166,7 +116,7 @@ impl<'a> Admin<'a> {
         let mut findings: Vec<_> =
             problems.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| Finding::problem(text)).collect();
         if findings.is_empty() {
-            let refused = Session::for_replication(&self.config.url, self.stop).err();
+            let refused = Session::for_replication(&self.config.url, &self.stop).err();
             // The server may just be going down, which is for the caller to wait out.
             if refused.is_some() {
                 self.session.run("SELECT")?;
@@ -178,7 +128,7 @@ impl<'a> Admin<'a> {
     }
 
     fn has_wrong_primary(&mut self) -> Result<bool> {
-        let Some(mut primary) = server::primary(&mut self.session, self.config)? else { return Ok(false) };
+        let Some(mut primary) = server::primary(&mut self.session, &self.config)? else { return Ok(false) };
         let identity = "SELECT system_identifier || current_database() FROM pg_control_system()";
         let is_related = primary.run(identity)?.text(0, 0) == self.session.run(identity)?.text(0, 0);
         Ok(!is_related || server::is_standby(&mut primary)?)
@@ -216,46 +166,91 @@ impl<'a> Admin<'a> {
         problems.into_iter().map(Finding::problem).collect()
     }
 
-    /// Runs it on the primary.
-    pub fn run(&mut self, sql: &str) -> Result<()> {
-        server::primary(&mut self.session, self.config)?.as_mut().unwrap_or(&mut self.session).run(sql).map(drop)
-    }
-
-    pub fn is_capturing(&mut self) -> Result<bool> {
-        let is_free = format!("SELECT pg_try_advisory_xact_lock({})", self.config.presence_lock());
-        Ok(self.session.run(&is_free)?.text(0, 0) == "f")
-    }
-
-    /// What `remove` would remove. It is an error if the pipeline is running.
-    pub fn possessions(&mut self) -> Result<Vec<String>> {
-        let (slot, publication) = self.owned()?;
-        let slot = slot.then(|| format!("replication slot {}", self.config.slot));
-        Ok(slot.into_iter().chain(publication.then(|| format!("publication {}", self.config.publication))).collect())
-    }
-
-    pub fn remove(&mut self) -> Result<()> {
-        let (slot, publication) = self.owned()?;
-        if slot {
-            Slot::remove(&mut self.session, self.config)?;
-        }
-        if publication {
-            self.run(&format!("DROP PUBLICATION {}", TableName::quote(&self.config.publication)))?;
-        }
-        Ok(())
-    }
-
     fn owned(&mut self) -> Result<(bool, bool)> {
         // The server takes a moment to notice that a pipeline has just stopped.
         let mut attempts = 0..20;
         let slot = loop {
-            let slot = Slot::read(&mut self.session, self.config)?.filter(|slot| slot.suits);
+            let slot = Slot::read(&mut self.session, &self.config)?.filter(|slot| slot.suits);
             match slot.as_ref().is_some_and(|slot| slot.active) || self.is_capturing()? {
                 true if attempts.next().is_some() => self.stop.sleep(Signal::TICK)?,
                 true => return Err(fatal!("the slot {} is in use; stop the pipeline first", self.config.slot)),
                 false => break slot,
             }
         };
-        let publication = crate::publication::Publication::read(&mut self.session, self.config)?;
+        let publication = crate::publication::Publication::read(&mut self.session, &self.config)?;
         Ok((slot.is_some(), publication.ours && publication.version.is_some()))
+    }
+}
+
+impl Admin for PostgresAdmin {
+    fn check(&mut self, state: &State) -> Result<Report> {
+        let settings: Settings = self.session.select(SETTINGS)?.remove(0);
+        if settings.version < 140_000 {
+            return Err(fatal!("the source is Postgres {}; Tailrace needs 14 or later", settings.version / 10_000));
+        }
+        let roster = Roster::load(state)?;
+        let catalog =
+            Catalog::read(&mut self.session, &self.config, |oid, name| roster.takes(&self.config, oid, name))?;
+        let mut findings = self.check_server(&settings, &catalog)?;
+        findings.extend(self.check_names(&catalog, &roster));
+        findings.extend(
+            obstacles::of_publication(&catalog.publication, &catalog.families).into_iter().map(Finding::problem),
+        );
+        let has_begun = catalog.publication.version.is_some() && Slot::read(&mut self.session, &self.config)?.is_some();
+        let mut report = Report { findings, has_begun, ..Report::default() };
+        for family in &catalog.families {
+            for obstacle in obstacles::of_table(family, &catalog) {
+                report.obstacles.push((family.root.name.clone(), obstacle.message));
+                report.fixes.extend(obstacle.fix);
+            }
+            let name = &family.root.name;
+            for column in family.root.columns.iter().filter(|column| !catalog.publication.carries(column)) {
+                report.findings.push(Finding::warning(format!(
+                    "the generated column {} of {name} is not in the log, so the target will not have it; Postgres 18 \
+                     can publish stored ones",
+                    column.name
+                )));
+            }
+            if family.leaves.iter().any(|leaf| leaf.has_toast && leaf.replica_identity != 'f') {
+                report.partial_updates.push(name.clone());
+            }
+            report.tables.push(Shape::of(family, &catalog, &self.config).table(0));
+        }
+        Ok(report)
+    }
+
+    fn audit(&mut self, state: &State, is_wanted: &dyn Fn(&TableName) -> bool) -> Result<Box<dyn Audit>> {
+        Ok(Box::new(PostgresAudit::begin(&self.config, state, is_wanted, &self.stop)?))
+    }
+
+    fn is_outdated_in(&self, state: &State) -> Result<bool> {
+        Ok(Roster::load(state)?.is_for_other(&self.config))
+    }
+
+    /// Runs it on the primary.
+    fn fix(&mut self, sql: &str) -> Result<()> {
+        server::primary(&mut self.session, &self.config)?.as_mut().unwrap_or(&mut self.session).run(sql).map(drop)
+    }
+
+    fn is_capturing(&mut self) -> Result<bool> {
+        let is_free = format!("SELECT pg_try_advisory_xact_lock({})", self.config.presence_lock());
+        Ok(self.session.run(&is_free)?.text(0, 0) == "f")
+    }
+
+    fn possessions(&mut self) -> Result<Vec<String>> {
+        let (slot, publication) = self.owned()?;
+        let slot = slot.then(|| format!("replication slot {}", self.config.slot));
+        Ok(slot.into_iter().chain(publication.then(|| format!("publication {}", self.config.publication))).collect())
+    }
+
+    fn remove(&mut self) -> Result<()> {
+        let (slot, publication) = self.owned()?;
+        if slot {
+            Slot::remove(&mut self.session, &self.config)?;
+        }
+        if publication {
+            self.fix(&format!("DROP PUBLICATION {}", TableName::quote(&self.config.publication)))?;
+        }
+        Ok(())
     }
 }

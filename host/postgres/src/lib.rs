@@ -37,8 +37,7 @@ use std::sync::Arc;
 
 use tailrace_core::{Feed, Patterns, Requests, Result, Source, State, TableName};
 
-pub use admin::{Admin, Report};
-pub use audit::PostgresAudit;
+pub use admin::PostgresAdmin;
 pub use session::has_password;
 
 #[derive(Clone)]
@@ -77,11 +76,6 @@ impl Config {
             slot: ours,
             as_text: BTreeMap::new(),
         }
-    }
-
-    /// Whether capture, whose state this is, was started with other patterns than these.
-    pub fn is_outdated_in(&self, state: &State) -> Result<bool> {
-        Ok(roster::Roster::load(state)?.is_for_other(self))
     }
 
     fn selects(&self, table: &TableName) -> bool {

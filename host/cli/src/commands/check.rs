@@ -23,10 +23,9 @@ pub fn check(pipeline: &Pipeline, fix: bool) -> Result<ExitCode> {
 /// What cannot be mended is reported by the check that follows.
 fn mend(pipeline: &Pipeline, preflight: Preflight) -> Result<()> {
     if !preflight.fixes.is_empty() {
-        let config = pipeline.source()?;
-        let mut source = tailrace_postgres::Admin::connect(&config, &pipeline.stop)?;
+        let mut source = pipeline.admin()?;
         for sql in &preflight.fixes {
-            match source.run(sql) {
+            match source.fix(sql) {
                 Ok(()) => say(format_args!("ran: {sql}")),
                 Err(error) => say(format_args!("could not run: {sql} {error}")),
             }

@@ -6,8 +6,7 @@ use super::say;
 use crate::pipeline::Pipeline;
 
 pub fn drop(pipeline: &Pipeline, yes: bool) -> Result<()> {
-    let config = pipeline.source()?;
-    let mut source = tailrace_postgres::Admin::connect(&config, &pipeline.stop)?;
+    let mut source = pipeline.admin()?;
     let listed = |cluster| {
         let kafka = tailrace_kafka::Admin(cluster);
         kafka.possessions().map(|topics| (kafka, topics))

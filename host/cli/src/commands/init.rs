@@ -2,15 +2,15 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::PathBuf;
 
-use tailrace_core::{Result, Signal, State, fatal};
-use tailrace_postgres::{Admin, Config, has_password};
+use tailrace_core::{Admin, Result, Signal, State, fatal};
+use tailrace_postgres::{Config, PostgresAdmin, has_password};
 
 use super::say;
 use crate::spec::Name;
 
 pub fn init(url: &str, name: Option<String>, output: Option<PathBuf>, stop: &Signal) -> Result<()> {
     let config = Config::new("init", url, vec!["*".to_string()].into());
-    let mut source = Admin::connect(&config, stop)?;
+    let mut source = PostgresAdmin::connect(config, stop)?;
     let name = match name {
         Some(name) => Name::try_from(name).map_err(|rule| fatal!("--name: {rule}"))?.0,
         None => source

@@ -5,8 +5,7 @@ use crate::onlooker::Onlooker;
 use crate::pipeline::Pipeline;
 
 pub fn refresh(pipeline: &Pipeline, tables: Vec<String>) -> Result<()> {
-    let config = pipeline.source()?;
-    let onlooker = Onlooker::new(pipeline, &config)?;
+    let onlooker = Onlooker::new(pipeline)?;
     let (wanted, report) = onlooker.select(&tables)?;
     if let Some((_, obstacle)) =
         report.obstacles.iter().find(|(table, _)| wanted.iter().any(|origin| origin.table == *table))

@@ -5,7 +5,6 @@ use tailrace_core::{Error, Next, Request, Requests, Result, Severity, Signal, Si
 
 use tailrace_engine::{Ending, Lag, Progress, Stage};
 use tailrace_kafka::{Cluster, Depth, KafkaSink, KafkaSource};
-use tailrace_postgres::PostgresSource;
 
 use crate::console::Copies;
 use crate::pipeline::Pipeline;
@@ -117,7 +116,7 @@ impl Run<'_> {
                     requests: refreshes.clone(),
                     writer_done: once.then(|| writer_done.clone()),
                 }),
-                None => Box::new(PostgresSource { config: pipeline.source()?, requests: requests.clone(), once }),
+                None => pipeline.source(requests.clone(), once)?,
             })
         };
 
@@ -133,7 +132,7 @@ impl Run<'_> {
             transforms: &pipeline.transforms(stage)?,
             sink: &sink,
             requests: &*requests,
-            selected: &pipeline.spec.source.tables,
+            selected: pipeline.selected(),
             progress: (self.stages.first() == Some(&stage)).then_some(&self.copies as &dyn Progress),
             ending: self.ending,
         };

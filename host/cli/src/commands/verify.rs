@@ -3,7 +3,6 @@ use std::process::ExitCode;
 
 use tailrace_core::{Audit, Origin, Patterns, Request, Result, State, TableName, fatal};
 use tailrace_engine::Transform;
-use tailrace_postgres::PostgresAudit;
 use tailrace_sql::Inspector;
 use tailrace_verify::{Subject, Verdict};
 
@@ -13,8 +12,7 @@ use crate::pipeline::Pipeline;
 use crate::spec::StageName;
 
 pub fn verify(pipeline: &Pipeline, tables: Vec<String>, repair: bool) -> Result<ExitCode> {
-    let config = pipeline.source()?;
-    let onlooker = Onlooker::new(pipeline, &config)?;
+    let onlooker = Onlooker::new(pipeline)?;
     if onlooker.is_target_elsewhere()? {
         return Err(fatal!("the target is not on this machine; run this where the sink runs"));
     }
@@ -58,8 +56,7 @@ struct Wired<'a> {
 
 impl Subject for Wired<'_> {
     fn audit(&self, is_wanted: &dyn Fn(&TableName) -> bool) -> Result<Box<dyn Audit>> {
-        let (Onlooker { pipeline, config, .. }, state) = (&self.onlooker, self.onlooker.state(StageName::Capture)?);
-        Ok(Box::new(PostgresAudit::begin(config, &state, is_wanted, &pipeline.stop)?))
+        self.onlooker.pipeline.audit(&self.onlooker.state(StageName::Capture)?, is_wanted)
     }
 
     fn prompt(&self, position: u64) -> Result<()> {
@@ -85,6 +82,6 @@ impl Subject for Wired<'_> {
     }
 
     fn selected(&self) -> &Patterns {
-        &self.onlooker.config.tables
+        self.onlooker.pipeline.selected()
     }
 }
