@@ -15,7 +15,7 @@ const bundlePath = join(dirname(output), "bundle.js");
 const { main = "plugin.js" } = JSON.parse(await readFile("package.json", "utf8"));
 
 const entry = `
-  import plugin from ${JSON.stringify(resolve(main))};
+  import * as plugin from ${JSON.stringify(resolve(main))};
   import { component } from ${JSON.stringify(join(sdk, "component.js"))};
   export const transform = component(plugin, (line) => globalThis.tailraceOrigins[line]);
 `;

@@ -8,15 +8,17 @@ import { scalarOf, typeName } from "./scalars.js";
 
 /** @import { Computed, Declaration, Read } from "./binding.js" */
 /** @import { Cells, Schema } from "./contract.js" */
+/** @typedef {((row: any, config: any) => any) & { declaration: Declaration }} Transform */
 
 /**
  * The contract's `transform` interface.
- * @param {((row: any, config: any) => any) & { declaration: Declaration }} plugin
+ * @param {Record<string, any>} exports Those of the project's main file.
  * @param {(line: number) => string | undefined} origin The author's file and line for a line of the bundle.
  */
-export function component(plugin, origin) {
-  const declaration = plugin?.declaration;
-  if (!declaration) throw new TypeError("the main file must `export default transform(declaration, function)`");
+export function component(exports, origin) {
+  /** @type {[string, Transform][]} */
+  const transforms = Object.entries(exports).filter(([, each]) => each?.declaration);
+  if (!transforms.length) throw new TypeError("the main file must `export default transform(declaration, function)`");
 
   /** Names the innermost line that is the author's, rather than a library's. @param {unknown} error */
   function describe(error) {
@@ -34,9 +36,11 @@ export function component(plugin, origin) {
 
     /** @param {string} config @param {Schema} table */
     constructor(config, table) {
+      const parsed = documents.parse(config);
+      this.transform = choose(transforms, parsed);
+      const { declaration } = this.transform;
       let names;
       try {
-        const parsed = documents.parse(config);
         this.config = declaration.config ? declaration.config(parsed) : parsed;
         names = new Map(Object.entries(declaration.columns?.(this.config) ?? {}));
       } catch (error) {
@@ -55,6 +59,8 @@ export function component(plugin, origin) {
     /** @param {number} rows @param {Cells[]} columns */
     apply(rows, columns) {
       const { reads, computed, plan } = this.bound;
+      const { transform, config } = this;
+      const { declaration } = transform;
       const fields = reads.map(({ field }) => field);
       const values = reads.map((read) => decodeField(read, columns, plan.reads, rows));
       const sources = [];
@@ -65,7 +71,7 @@ export function component(plugin, origin) {
         for (let field = 0; field < fields.length; field++) row[fields[field]] = values[field][index];
         let result;
         try {
-          result = plugin(row, this.config);
+          result = transform(row, config);
         } catch (error) {
           throw new Refusal(describe(error), index);
         }
@@ -81,6 +87,13 @@ export function component(plugin, origin) {
   }
 
   return { Transformer };
+}
+
+/** @param {[string, Transform][]} transforms @param {any} config */
+function choose(transforms, config) {
+  const chosen = transforms.find(([name]) => transforms.length === 1 || name === config.transform);
+  if (chosen) return chosen[1];
+  throw new Refusal(`invalid config: set \`transform\` to one of ${transforms.map(([name]) => name).join(", ")}`);
 }
 
 /** @param {Read} read @param {Cells[]} columns @param {Uint32Array} positions @param {number} rows */

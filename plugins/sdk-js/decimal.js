@@ -25,7 +25,7 @@ export class Decimal {
     if (value instanceof Decimal) return value;
     const [, whole, fraction = "", exponent = "0"] = NUMBER.exec(String(value)) ?? [];
     if (whole === undefined || Math.abs(Number(exponent)) > MAX_EXPONENT) {
-      throw new RangeError(`Decimal.from takes a finite number such as "-12.50", and this ${typeof value} is not one`);
+      throw new RangeError(`a Decimal needs a finite number such as "-12.50" (given: ${typeof value})`);
     }
     return new Decimal(BigInt(whole + fraction), fraction.length - Number(exponent));
   }

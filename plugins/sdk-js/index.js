@@ -1,4 +1,4 @@
-// Write a Tailrace transform: make the result of `transform` the default export of the project's main file.
+// Write a Tailrace transform: export the result of `transform` from the project's main file.
 //
 // This file is all that a plugin and its unit tests import.
 
@@ -54,7 +54,7 @@ export { Decimal };
  */
 
 /**
- * Makes a pure function of a row and the config the plugin. Calling the result calls the function.
+ * Makes a pure function of a row and the config a transform. Calling the result calls the function.
  *
  * @template {Record<string, TypeName>} const Reads
  * @template {Record<string, Exclude<TypeName, "decimal" | "decimal[]">>} [const Computes={}]

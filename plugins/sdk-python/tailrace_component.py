@@ -21,9 +21,10 @@ if isinstance(sys.stdout, io.TextIOWrapper):
     # The interpreter never exits, so nothing else would flush it.
     sys.stdout.reconfigure(line_buffering=True)
 
-_FOUND = [each for each in vars(importlib.import_module("plugin")).values() if type(each) is tailrace_plugin.Transform]
-if len(_FOUND) != 1:
-    raise ImportError(f"plugin.py has {len(_FOUND)} functions decorated with @transform(...): it must have one")
+_PLUGIN = vars(importlib.import_module("plugin"))
+_TRANSFORMS = {name: each for name, each in _PLUGIN.items() if isinstance(each, tailrace_plugin.Transform)}
+if not _TRANSFORMS:
+    raise ImportError("plugin.py has no transform: decorate a function with @transform(...)")
 
 
 class Transform:
@@ -37,7 +38,7 @@ class Transformer:
     @classmethod
     def prepare(cls, config: str, table: wit.Schema, _discovered: str | None) -> Self:
         try:
-            return cls(Runner(_FOUND[0], config, table))
+            return cls(Runner(_TRANSFORMS, config, table))
         except MistakeError as mistake:
             raise Err(_printable(mistake)) from None
 

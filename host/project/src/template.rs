@@ -78,3 +78,32 @@ fn fill(folder: &Path, name: &str, language: Language) -> io::Result<()> {
     }
     fs::write(folder.join(".gitignore"), format!("*.wasm\n{ignored}"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_project_has_its_name_and_its_own_sdk() {
+        for language in Language::ALL {
+            let parent = tempfile::tempdir().unwrap();
+            let folder = create("my-plugin", language, parent.path()).unwrap();
+            let read = |place| fs::read_to_string(folder.join(place)).unwrap();
+            let manifest = read(language.manifest());
+            assert!(manifest.contains("\"my-plugin\"") && !manifest.contains("../"), "{manifest}");
+            assert!(read("tests/orders.toml").contains("../my-plugin.wasm"));
+            assert!(read("sdk/wit/plugin.wit").contains("world plugin"));
+            assert!(!folder.join("sdk/tests").exists());
+            assert!(create("my-plugin", language, parent.path()).unwrap_err().to_string().contains("already exists"));
+        }
+    }
+
+    #[test]
+    fn a_bad_name_makes_nothing() {
+        let parent = tempfile::tempdir().unwrap();
+        for name in ["", "a/b", "Mine", "1st", "a b", "a-", "tailrace_plugin"] {
+            assert!(create(name, Language::Rust, parent.path()).is_err(), "{name}");
+        }
+        assert_eq!(fs::read_dir(parent.path()).unwrap().count(), 0);
+    }
+}

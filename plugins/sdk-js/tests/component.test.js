@@ -79,7 +79,7 @@ const share = transform(
 /** @param {Record<string, string>} types */
 function prepare(types, config = "{}") {
   const columns = Object.entries(types).map(([name, type]) => ({ name, columnType: typeOf(type) }));
-  const { Transformer } = component(share, () => "plugin.js:1");
+  const { Transformer } = component({ share }, () => "plugin.js:1");
   return Transformer.prepare(config, { namespace: "public", name: "t", columns, upcoming: ["doc"] });
 }
 

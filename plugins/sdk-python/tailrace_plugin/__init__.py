@@ -1,4 +1,4 @@
-"""Write a Tailrace transform: decorate one function in plugin.py with `transform`.
+"""Write a Tailrace transform: decorate a function in plugin.py with `transform`.
 
 This file is all that a plugin and its unit tests import. The other modules run inside the component.
 """
@@ -55,7 +55,7 @@ def transform(
     config: Callable[[Json], Config] = lambda config: config,
     columns: Callable[[Config], Mapping[str, str]] = lambda _: {},
 ) -> Callable[[Callable[[Row, Config], Result]], Transform[Row, Config]]:
-    """Makes a pure function of a row and the config the plugin.
+    """Makes a pure function of a row and the config a transform.
 
     reads: a NamedTuple or dataclass, whose fields name the columns that the function is given.
     computes: the SQL type of each column that it returns. One that the table has is replaced in place.

@@ -12,13 +12,21 @@ from . import Transform, cells, documents, scalars
 from .binding import Computed, MistakeError, Read, bind
 
 
+def _choose(transforms: Mapping[str, Transform[Any, Any]], config: Any) -> Transform[Any, Any]:
+    for name, transform in transforms.items():
+        if len(transforms) == 1 or name == config.get("transform"):
+            return transform
+    raise MistakeError(f"invalid config: set `transform` to one of {', '.join(transforms)}")
+
+
 class Runner:
-    def __init__(self, transform: Transform[Any, Any], config: str, table: wit.Schema) -> None:
-        self._transform = transform
+    def __init__(self, transforms: Mapping[str, Transform[Any, Any]], config: str, table: wit.Schema) -> None:
+        parsed = documents.parse(config)
+        self._transform = transform = _choose(transforms, parsed)
         self._table = table
         self._project = os.path.dirname(inspect.unwrap(transform.function).__code__.co_filename) + "/"
         try:
-            self._config = transform.config(documents.parse(config))
+            self._config = transform.config(parsed)
             names = transform.columns(self._config)
         except Exception as error:
             raise MistakeError(f"invalid config: {self._describe(error)}") from error

@@ -47,7 +47,7 @@ def column_type(name: str) -> wit.ColumnType:
 
 def runner(plugin: Transform[Any, Any], config: str = "{}", **types: str) -> Runner:
     columns = [wit.Column(name, column_type(each)) for name, each in types.items()]
-    return Runner(plugin, config, wit.Schema("public", "t", columns, [], ["doc"]))
+    return Runner({"plugin": plugin}, config, wit.Schema("public", "t", columns, [], ["doc"]))
 
 
 class Row(NamedTuple):
@@ -96,6 +96,7 @@ class Component(unittest.TestCase):
             (lambda: apply([2, 2], [0, 2**31 - 1]), 1, 'column "day" holds a date that Python cannot represent'),
             (lambda: apply([2, None], [0, 0]), 1, 'column "n" is NULL'),
             (lambda: runner(share, n="bigint", DAYS="date"), None, 'no column "day"; the nearest is "DAYS"'),
+            (lambda: Runner({"a": share, "b": share}, "{}", wit.Schema("", "", [], [], [])), None, "to one of a, b"),
             (lambda: runner(share, n="text[]"), None, r"is text\[\]: annotate the field n as `list\[str\]"),
         ]
         for act, row, message in mistakes:
