@@ -1,10 +1,9 @@
 #!/usr/bin/env bash
 # Builds the standard plugins into dist/ and records what they were built from.
-# The `cargo` on PATH must have the wasm32-unknown-unknown target. Arguments go to `cargo build`.
+# The `cargo` on PATH must have the wasm32-unknown-unknown target. Arguments go to `cargo rustc`.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")"
 
-plugins=(exclude-columns filter json-split)
 target=wasm32-unknown-unknown
 
 # Panic messages hold source paths, which must not depend on the machine. The last matching prefix wins.
@@ -13,18 +12,21 @@ cargo fetch --locked --target "$target"
 for registry in "${CARGO_HOME:-$HOME/.cargo}"/registry/src/*; do
     flags+=("--remap-path-prefix=$registry=crates")
 done
-CARGO_ENCODED_RUSTFLAGS=$(IFS=$'\x1f' && echo "${flags[*]}") \
-    cargo build --locked --release --target "$target" --target-dir target "$@"
+CARGO_ENCODED_RUSTFLAGS=$(IFS=$'\x1f' && echo "${flags[*]}")
+export CARGO_ENCODED_RUSTFLAGS
 
+# The manifests make plain libraries, which also link natively. Naming both kinds there would turn LTO off.
 mkdir -p dist
-for plugin in "${plugins[@]}"; do
+grep -l '^tailrace_plugin::export!' -- */src/lib.rs | cut -d/ -f1 | while read -r plugin; do
+    cargo rustc --locked --release --package "$plugin" --crate-type cdylib --target "$target" --target-dir target "$@"
     install -m 644 "target/$target/release/${plugin//-/_}.wasm" "dist/$plugin.wasm"
 done
 
 # sdk/tests/dist.rs checks the same files. Tests do not reach the modules, so they are left out.
 digest=(sha256sum)
 command -v sha256sum >/dev/null || digest=(shasum -a 256)
-find Cargo.toml Cargo.lock build.sh ../wit dist sdk "${plugins[@]}" \
+crates=(*/Cargo.toml)
+find Cargo.toml Cargo.lock build.sh ../wit dist "${crates[@]%/*}" \
     \( -name tests -o -name target \) -prune -o -type f \
     \( -name '*.rs' -o -name '*.toml' -o -name '*.lock' -o -name '*.sh' -o -name '*.wit' -o -name '*.wasm' \) -print |
     LC_ALL=C sort | xargs "${digest[@]}" >dist/SOURCES.sha256

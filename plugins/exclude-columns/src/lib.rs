@@ -1,17 +1,16 @@
-//! Drops columns by name or pattern. It is all in the plan, so it costs nothing per row.
-//!
-//! People use this to keep secrets out of a copy, so a slip must not leak one: case is ignored, and a name that
-//! matches nothing is an error.
+//! Drops columns by name or pattern, or all but some. It is all in the plan, so it costs nothing per row.
 
+use common::selection;
 use serde::Deserialize;
-use tailrace_plugin::{Plan, Schema, Table, Transform, log};
-use wildmatch::WildMatch;
+use tailrace_plugin::{Plan, Schema, Table, Transform};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Config {
-    /// Names, or patterns in which `*` is any text and `?` is one character.
-    columns: Vec<String>,
+    /// Names or patterns of the columns to drop.
+    columns: Option<Vec<String>>,
+    /// Names or patterns of the only columns that may pass.
+    include: Option<Vec<String>>,
 }
 
 pub struct ExcludeColumns(Plan);
@@ -20,24 +19,19 @@ impl Transform for ExcludeColumns {
     type Config = Config;
 
     fn prepare(config: Config, input: &Schema, _discovered: Option<&str>) -> Result<Self, String> {
-        if config.columns.is_empty() {
-            return Err("`columns` is empty; name the columns to exclude, or remove this transform".into());
+        if config.include.as_ref().is_some_and(Vec::is_empty) {
+            return Err("`include` is empty; name the columns that may pass, or leave it out".into());
         }
-        let mut table = Table::like(input);
-        for pattern in &config.columns {
-            let matcher = WildMatch::new_case_insensitive(pattern);
-            if !input.columns.iter().any(|column| matcher.matches(&column.name)) {
-                report_unmatched(pattern, input)?;
-            }
-            // A discovered column gets a number if another, perhaps the same key in another case, has its name.
-            let is_twin = |name: &str| {
-                input.may_gain(pattern)
-                    && name
-                        .rsplit_once('_')
-                        .is_some_and(|(stem, number)| number.parse::<u32>().is_ok() && matcher.matches(stem))
-            };
-            table.columns.retain(|column| !matcher.matches(&column.name) && !is_twin(&column.name));
+        let columns = config.columns.unwrap_or_default();
+        if columns.is_empty() && config.include.is_none() {
+            return Err("`columns` is empty; name the columns to exclude, or in `include` those that may pass".into());
         }
+        let included = config.include.map(|include| selection::named(&include, input)).transpose()?;
+        let excluded = selection::secrets(&columns, input)?;
+        let passes =
+            |index: &usize| included.as_ref().is_none_or(|set| set.contains(index)) && !excluded.contains(index);
+        let passing = (0..input.columns.len()).filter(passes);
+        let table = passing.fold(Table::new(&input.name), |table, index| table.keep(&input.columns[index].name, index));
         if table.columns.is_empty() && input.upcoming.is_empty() {
             return Err(format!("this excludes every column of {input}; leave the table out of the source instead"));
         }
@@ -47,24 +41,6 @@ impl Transform for ExcludeColumns {
     fn plan(&self) -> Plan {
         self.0.clone()
     }
-}
-
-fn report_unmatched(pattern: &str, input: &Schema) -> Result<(), String> {
-    if input.may_gain(pattern) {
-        log::warn(format_args!(
-            "\"{pattern}\" matches no column of {input} so far; to remove a document's key wherever it lands, use \
-             json-split's `exclude`"
-        ));
-    } else if pattern.contains(['*', '?']) {
-        // One pattern often serves many tables, of which only some have such columns.
-        log::warn(format_args!("\"{pattern}\" matches no column of {input}"));
-    } else {
-        return Err(format!(
-            "{}. Correct the name; if only some tables have it, narrow `tables` or write the pattern \"{pattern}*\"",
-            input.no_such_column(pattern)
-        ));
-    }
-    Ok(())
 }
 
 tailrace_plugin::export!(ExcludeColumns);
@@ -136,6 +112,23 @@ mod tests {
     #[test]
     fn an_unknown_config_key_is_an_error() {
         let error = prepare::<ExcludeColumns>(r#"{"column": ["ssn"]}"#, &people(), None).err().unwrap();
-        assert_eq!(error, "invalid config: unknown field `column`, expected `columns`");
+        assert_eq!(error, "invalid config: unknown field `column`, expected `columns` or `include`");
+    }
+
+    #[test]
+    fn only_what_is_included_passes_and_columns_narrows_that() {
+        let kept = |config: &str, input: &Schema| {
+            let table = prepare::<ExcludeColumns>(config, input, None)?.plan().tables.remove(0);
+            Ok::<_, String>(table.columns.into_iter().map(|column| column.name).collect::<Vec<_>>().join(" "))
+        };
+        assert_eq!(kept(r#"{"include": ["NAME", "id"]}"#, &people().column("later", Scalar::Text)).unwrap(), "id name");
+        assert_eq!(
+            kept(r#"{"include": ["id", "s*"], "columns": ["secret_?"]}"#, &people()).unwrap(),
+            "id ssn Secret_BC"
+        );
+        assert!(kept(r#"{"include": ["id", "nmae"]}"#, &people()).unwrap_err().contains(r#"nearest is "name""#));
+        assert!(kept(r#"{"include": []}"#, &people()).unwrap_err().contains("`include` is empty"));
+        let open = Schema { upcoming: vec!["doc".into()], ..people().column("doc_a_2", Scalar::Text) };
+        assert_eq!(kept(r#"{"include": ["id", "doc_a"]}"#, &open).unwrap(), "id", "a twin may be another key");
     }
 }

@@ -6,11 +6,9 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use common::json::{Document, Fault, Shape};
 use serde::Deserialize;
 use wildmatch::WildMatchPattern;
-
-use crate::document::{Document, Shape};
-use crate::scanner::Fault;
 
 #[derive(Default, Deserialize)]
 #[serde(from = "Vec<String>")]

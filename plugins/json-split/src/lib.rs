@@ -4,23 +4,20 @@
 //! [`Layout`], never on the documents before it. So a place, once given, is kept; a value that once found no room
 //! never finds any; and a value is rendered from its own text and its column's type alone.
 
-mod document;
 mod exclusion;
 mod layout;
 mod names;
-mod scanner;
 mod split;
 #[cfg(test)]
 mod tests;
 mod value;
 
+use common::json::{self, Document, Fault};
 use serde::Deserialize;
-use tailrace_plugin::{Batch, Failure, Output, Plan, Revision, Scalar, Schema, Table, Transform};
+use tailrace_plugin::{Batch, Failure, Output, Plan, Revision, Schema, Table, Transform};
 
-use crate::document::Document;
 use crate::exclusion::Exclusion;
 use crate::layout::Layout;
-use crate::scanner::Fault;
 use crate::split::Splitter;
 
 /// Bounds the splitter's recursion, and keeps the stored layout within what `serde_json` reads back.
@@ -71,12 +68,7 @@ impl Transform for JsonSplit {
         if config.keep && !config.exclude.is_empty() {
             return Err("`keep` would keep the keys that `exclude` removes; leave one of them out".into());
         }
-        let source = input.find(&config.column)?;
-        if let Some(found) = source.map(|index| input.columns[index].column_type)
-            && ![Scalar::Json.into(), Scalar::Text.into()].contains(&found)
-        {
-            return Err(format!("column \"{}\" of {input} is {found}; name a json or text column", config.column));
-        }
+        let source = json::find_column(&config.column, input)?;
         let layout = Layout::restore(discovered, &config, input)?;
         Ok(Self { config, input: input.clone(), source, layout })
     }
@@ -89,10 +81,7 @@ impl Transform for JsonSplit {
     }
 
     fn apply(&mut self, batch: &Batch) -> Result<Output, Failure> {
-        let malformed = |row, fault: Fault| {
-            let remedy = "correct the row, or keep it out with a filter before this transform";
-            Failure::at(row, format!("column \"{}\" {fault}; {remedy}", self.config.column))
-        };
+        let malformed = |row, fault: Fault| fault.in_cell(&self.config.column, row);
         let clean = |(row, text): (usize, Option<_>)| {
             text.map(|text| self.config.exclude.apply(text)).transpose().map_err(|fault| malformed(row, fault))
         };

@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 
+use common::json::{Json, Shape, Source};
 use tailrace_plugin::{Output, Rows, Schema};
 
 use crate::Config;
-use crate::document::{Json, Shape, Source};
 use crate::layout::{Layout, Node, PARENT, Role, Table};
 use crate::names::{self, Path};
 use crate::value::Kind;

@@ -5,10 +5,9 @@
 
 use std::borrow::Cow;
 
+use common::json::{Shape, Source};
 use serde::{Deserialize, Serialize};
 use tailrace_plugin::{Cells, Number, Scalar};
-
-use crate::document::{Shape, Source};
 
 const DECIMAL_DIGITS: usize = 38;
 // What Postgres's `numeric` holds on each side of the point.

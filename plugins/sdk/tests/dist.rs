@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-const PLUGINS: [&str; 3] = ["exclude-columns", "filter", "json-split"];
-
 fn in_workspace(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
+fn names_in(folder: &str) -> impl Iterator<Item = String> + use<> {
+    fs::read_dir(in_workspace(folder)).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap())
 }
 
 /// The lines that `build.sh` would write for this file or folder.
@@ -18,8 +20,7 @@ fn digests(path: &str) -> Vec<String> {
     if file.is_symlink() {
         Vec::new()
     } else if file.is_dir() {
-        let names = fs::read_dir(file).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
-        let sources = names.filter(|name| name != "tests" && name != "target");
+        let sources = names_in(path).filter(|name| name != "tests" && name != "target");
         sources.flat_map(|name| digests(&format!("{path}/{name}"))).collect()
     } else if [".rs", ".toml", ".lock", ".sh", ".wit", ".wasm"].iter().any(|ending| path.ends_with(ending)) {
         vec![format!("{:x}  {path}", Sha256::digest(fs::read(file).unwrap()))]
@@ -30,8 +31,9 @@ fn digests(path: &str) -> Vec<String> {
 
 #[test]
 fn the_modules_were_built_from_these_sources() {
-    let roots = ["Cargo.toml", "Cargo.lock", "build.sh", "../wit", "dist", "sdk"].into_iter().chain(PLUGINS);
-    let present: BTreeSet<String> = roots.flat_map(digests).collect();
+    let crates = names_in(".").filter(|name| in_workspace(name).join("Cargo.toml").exists());
+    let roots = ["Cargo.toml", "Cargo.lock", "build.sh", "../wit", "dist"].map(String::from).into_iter().chain(crates);
+    let present: BTreeSet<String> = roots.flat_map(|root| digests(&root)).collect();
     let record = fs::read_to_string(in_workspace("dist/SOURCES.sha256")).unwrap();
     let recorded: BTreeSet<String> = record.lines().map(String::from).collect();
     let changed: BTreeSet<_> =
@@ -41,8 +43,8 @@ fn the_modules_were_built_from_these_sources() {
 
 #[test]
 fn the_modules_describe_their_world_and_not_the_machine() {
-    for plugin in PLUGINS {
-        let module = fs::read(in_workspace(&format!("dist/{plugin}.wasm"))).unwrap();
+    for plugin in names_in("dist").filter(|name| name.ends_with(".wasm")) {
+        let module = fs::read(in_workspace(&format!("dist/{plugin}"))).unwrap();
         assert!(module.starts_with(b"\0asm\x01\0\0\0"), "{plugin} is no core module");
         let text = String::from_utf8_lossy(&module);
         assert!(text.contains("component-type"), "{plugin} has lost its component-type section");

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::*;
-use crate::document::{Document, Json, Shape};
+use common::json::{Document, Json, Shape};
 
 fn to_value(json: Json) -> Value {
     let source = json.source();

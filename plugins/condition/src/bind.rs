@@ -4,10 +4,10 @@ use tailrace_plugin::{Scalar, Schema};
 
 use crate::condition::Condition;
 use crate::like::Pattern;
-use crate::literal;
 use crate::operand::Ordinal;
 use crate::syntax::{Comparison, Error, Expr, Form, Operator};
 use crate::term::{self, Term};
+use crate::{literal, parser};
 
 pub struct Binder<'a> {
     input: &'a Schema,
@@ -24,7 +24,12 @@ impl<'a> Binder<'a> {
         self.reads
     }
 
-    pub fn condition(&mut self, expr: &Expr) -> Result<Condition, Error> {
+    /// Several conditions may be read, for one batch.
+    pub fn read(&mut self, sql: &str) -> Result<Condition, String> {
+        parser::parse(sql).and_then(|tree| self.condition(&tree)).map_err(|error| error.locate(sql))
+    }
+
+    fn condition(&mut self, expr: &Expr) -> Result<Condition, Error> {
         let here = |message| Error::new(expr.at, message);
         Ok(match &expr.form {
             Form::Not(inner) => Condition::Not(self.condition(inner)?.into()),

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-/// Why a document cannot be split. It gives a place and never the text, which may be a secret.
+/// Why a document cannot be read. It gives a place and never the text, which may be a secret.
 #[derive(Debug, PartialEq)]
 pub enum Fault {
     Syntax { byte: usize },

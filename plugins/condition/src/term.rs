@@ -1,5 +1,6 @@
 //! Typed values, and Postgres's rules for bringing two of them to a common type.
 
+use common::types::{is_float, is_instant, is_integer, is_number};
 use tailrace_plugin::{ColumnType, Number, Scalar};
 
 use crate::condition::{Condition, Test};
@@ -194,20 +195,4 @@ fn scale_of(scalar: Scalar) -> u8 {
 
 fn is_string(scalar: Scalar) -> bool {
     matches!(scalar, Scalar::Text | Scalar::Bytes | Scalar::Numeric)
-}
-
-fn is_integer(scalar: Scalar) -> bool {
-    matches!(scalar, Scalar::Int16 | Scalar::Int32 | Scalar::Int64)
-}
-
-fn is_float(scalar: Scalar) -> bool {
-    matches!(scalar, Scalar::Float32 | Scalar::Float64)
-}
-
-fn is_number(scalar: Scalar) -> bool {
-    is_integer(scalar) || is_float(scalar) || matches!(scalar, Scalar::Decimal(_) | Scalar::Numeric)
-}
-
-fn is_instant(scalar: Scalar) -> bool {
-    matches!(scalar, Scalar::Date | Scalar::Timestamp | Scalar::TimestampTz)
 }

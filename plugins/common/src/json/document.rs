@@ -1,12 +1,12 @@
 //! Parses a document into a flat list of tokens, in one pass and with no recursion.
 //!
-//! The splitter needs the source text of every number and subtree. `serde_json` gives that only by scanning each
+//! Plugins need the source text of every number and subtree. `serde_json` gives that only by scanning each
 //! level again, and refuses deep documents.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
-use crate::scanner::{Fault, Scanner, unescape};
+use super::scanner::{Fault, Scanner, unescape};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Shape {
@@ -123,6 +123,13 @@ impl<'d, 'a> Json<'d, 'a> {
     pub fn children(self) -> impl Iterator<Item = Self> {
         let mut rest = &self.0[1..];
         std::iter::from_fn(move || rest.split_off(..rest.first()?.descendants + 1).map(Json))
+    }
+
+    /// The value of an object's last member with this key.
+    pub fn member(self, key: &str) -> Option<Self> {
+        let mut children = self.children();
+        let members = std::iter::from_fn(|| children.next().zip(children.next()));
+        members.filter(|(name, _)| name.source().content() == key).last().map(|(_, value)| value)
     }
 
     /// An object's members in their order. Of those with the same key, only the last counts.

@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
+use common::parse;
 use tailrace_plugin::Scalar;
 
-use crate::operand::{Operand, Scope, Strings, Values, each};
+use crate::operand::{Operand, Scope, Strings, Values};
 
 /// Strings that hold plain digits, `NaN`, `Infinity` or `-Infinity`.
 #[derive(Clone, PartialEq)]
@@ -14,8 +15,8 @@ pub struct Numeric(pub Strings);
 impl Operand for Numeric {
     type Value<'a> = Exact<'a>;
 
-    fn values<'a>(&'a self, scope: Scope<'a>) -> Values<Exact<'a>> {
-        each(self.0.values(scope)?.into_iter(), Exact::new)
+    fn map<'a, T>(&'a self, scope: Scope<'a>, step: impl Fn(Option<Exact<'a>>) -> Option<T>) -> Values<T> {
+        self.0.map(scope, |digits| step(digits.map(Exact::new)))
     }
 
     fn constant(&self) -> Option<Exact<'_>> {
@@ -99,7 +100,6 @@ pub fn float_order(float: f64) -> i128 {
 /// The [`float_order`] of the nearest float of this type. `None` where rounding would reach zero or infinity.
 pub fn parse_float(digits: &[u8], width: Scalar) -> Option<i128> {
     let text = str::from_utf8(digits).ok()?;
-    let float: f64 = if width == Scalar::Float32 { text.parse::<f32>().ok()?.into() } else { text.parse().ok()? };
-    let out_of_range = (float == 0.0 || float.is_infinite()) && text.contains(|c| matches!(c, '1'..='9'));
-    (!out_of_range).then(|| float_order(float))
+    let float = if width == Scalar::Float32 { parse::float::<f32>(text)?.into() } else { parse::float(text)? };
+    Some(float_order(float))
 }

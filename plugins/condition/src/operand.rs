@@ -2,6 +2,7 @@
 //! the type.
 
 use std::borrow::Cow;
+use std::convert::identity;
 
 use tailrace_plugin::{Batch, Cells, Failure, Scalar};
 
@@ -38,7 +39,12 @@ impl Scope<'_> {
 pub trait Operand: Clone + PartialEq + 'static {
     type Value<'a>: Ord;
 
-    fn values<'a>(&'a self, scope: Scope<'a>) -> Values<Self::Value<'a>>;
+    /// Hands each row's value to `step`. A column's go straight from the batch, with no copy between.
+    fn map<'a, T>(&'a self, scope: Scope<'a>, step: impl Fn(Option<Self::Value<'a>>) -> Option<T>) -> Values<T>;
+
+    fn values<'a>(&'a self, scope: Scope<'a>) -> Values<Self::Value<'a>> {
+        self.map(scope, |value| value)
+    }
 
     /// The value, if it is the same in all rows and not NULL.
     fn constant(&self) -> Option<Self::Value<'_>>;
@@ -66,27 +72,34 @@ impl Ordinal {
             _ => Self::Scaled(self.into(), factor),
         }
     }
-}
 
-impl Operand for Ordinal {
-    type Value<'a> = i128;
-
-    fn values(&self, scope: Scope) -> Values<i128> {
+    fn computed(&self, scope: Scope) -> Values<i128> {
         match self {
-            Self::Column(read, scalar) => ordinals(scope.batch.column(*read)?, *scalar),
+            Self::Column(..) => self.values(scope),
             Self::Constant(value) => Ok(vec![*value; scope.batch.rows()]),
-            Self::Truth(condition) => each(condition.truths(scope)?.into_iter(), i128::from),
+            Self::Truth(condition) => each(condition.truths(scope)?.into_iter(), i128::from, identity),
             Self::Arithmetic(left, operator, right, width) => {
                 let pairs = left.values(scope)?.into_iter().zip(right.values(scope)?).map(|(a, b)| a.zip(b));
                 scope.try_map(pairs, |(a, b)| calculate(a as i64, *operator, b as i64, *width))
             }
             Self::Scaled(value, factor) => {
-                each(value.values(scope)?.into_iter(), |value| value.saturating_mul(*factor))
+                each(value.values(scope)?.into_iter(), |value| value.saturating_mul(*factor), identity)
             }
             Self::Float(digits, width) => scope.try_map(digits.values(scope)?.into_iter(), |digits| {
                 numeric::parse_float(&digits, *width)
                     .ok_or_else(|| format!("`where` compares a number with {width}, for which it is out of range"))
             }),
+        }
+    }
+}
+
+impl Operand for Ordinal {
+    type Value<'a> = i128;
+
+    fn map<'a, T>(&'a self, scope: Scope<'a>, step: impl Fn(Option<Self::Value<'a>>) -> Option<T>) -> Values<T> {
+        match self {
+            Self::Column(read, scalar) => ordinals(scope.batch.column(*read)?, *scalar, step),
+            _ => Ok(self.computed(scope)?.into_iter().map(step).collect()),
         }
     }
 
@@ -95,19 +108,19 @@ impl Operand for Ordinal {
     }
 }
 
-fn ordinals(cells: &Cells, scalar: Scalar) -> Values<i128> {
+fn ordinals<T>(cells: &Cells, scalar: Scalar, step: impl Fn(Option<i128>) -> Option<T>) -> Values<T> {
     match scalar {
-        Scalar::Boolean => each(cells.booleans()?, i128::from),
-        Scalar::Int16 => each(cells.int16s()?, i128::from),
-        Scalar::Int32 => each(cells.int32s()?, i128::from),
-        Scalar::Float32 => each(cells.float32s()?, |float| numeric::float_order(float.into())),
-        Scalar::Float64 => each(cells.float64s()?, numeric::float_order),
-        Scalar::Decimal(_) => Ok(cells.decimals()?.collect()),
-        Scalar::Date => each(cells.int32s()?, temporal::date_order),
-        Scalar::Timestamp | Scalar::TimestampTz => each(cells.int64s()?, temporal::timestamp_order),
-        Scalar::Interval => each(cells.fixed()?, temporal::interval_order),
-        Scalar::Uuid => each(cells.fixed()?, uuid_order),
-        _ => each(cells.int64s()?, i128::from),
+        Scalar::Boolean => each(cells.booleans()?, i128::from, step),
+        Scalar::Int16 => each(cells.int16s()?, i128::from, step),
+        Scalar::Int32 => each(cells.int32s()?, i128::from, step),
+        Scalar::Float32 => each(cells.float32s()?, |float| numeric::float_order(float.into()), step),
+        Scalar::Float64 => each(cells.float64s()?, numeric::float_order, step),
+        Scalar::Decimal(_) => each(cells.decimals()?, identity, step),
+        Scalar::Date => each(cells.int32s()?, temporal::date_order, step),
+        Scalar::Timestamp | Scalar::TimestampTz => each(cells.int64s()?, temporal::timestamp_order, step),
+        Scalar::Interval => each(cells.fixed()?, temporal::interval_order, step),
+        Scalar::Uuid => each(cells.fixed()?, uuid_order, step),
+        _ => each(cells.int64s()?, i128::from, step),
     }
 }
 
@@ -151,12 +164,12 @@ impl Operand for Strings {
     /// The order of UTF-8's bytes is that of its code points.
     type Value<'a> = Cow<'a, [u8]>;
 
-    fn values<'a>(&'a self, scope: Scope<'a>) -> Values<Cow<'a, [u8]>> {
+    fn map<'a, T>(&'a self, scope: Scope<'a>, step: impl Fn(Option<Cow<'a, [u8]>>) -> Option<T>) -> Values<T> {
         match self {
-            Self::Column(read) => each(scope.batch.column(*read)?.bytes()?, Cow::Borrowed),
-            Self::Constant(_) => Ok(vec![self.constant(); scope.batch.rows()]),
+            Self::Column(read) => each(scope.batch.column(*read)?.bytes()?, Cow::Borrowed, step),
+            Self::Constant(_) => Ok((0..scope.batch.rows()).map(|_| step(self.constant())).collect()),
             Self::Digits(value, scale) => {
-                each(value.values(scope)?.into_iter(), |value| numeric::digits(value, *scale).into())
+                each(value.values(scope)?.into_iter(), |value| numeric::digits(value, *scale).into(), step)
             }
         }
     }
@@ -166,6 +179,10 @@ impl Operand for Strings {
     }
 }
 
-pub fn each<T, U>(values: impl Iterator<Item = Option<T>>, convert: impl Fn(T) -> U) -> Values<U> {
-    Ok(values.map(|value| value.map(&convert)).collect())
+fn each<S, V, T>(
+    stored: impl Iterator<Item = Option<S>>,
+    value: impl Fn(S) -> V,
+    step: impl Fn(Option<V>) -> Option<T>,
+) -> Values<T> {
+    Ok(stored.map(|stored| step(stored.map(&value))).collect())
 }

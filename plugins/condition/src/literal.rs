@@ -1,5 +1,6 @@
 //! Reads literals. The forms are fewer than Postgres's, and mean the same.
 
+use common::parse::{boolean, bytes, plain_digits};
 use tailrace_plugin::{Date, Interval, Number, Scalar, Time, Timestamp, TimestampTz, Uuid};
 
 use crate::operand::{fits, uuid_order};
@@ -17,16 +18,12 @@ pub fn quoted(text: &str, scalar: Scalar) -> Result<Term, String> {
 }
 
 fn read(written: &str, scalar: Scalar) -> Option<Term> {
-    let text = &written.trim_ascii().to_ascii_lowercase();
+    let text = written.trim_ascii();
     let ordinal = match scalar {
         Scalar::Text | Scalar::Json => return Some(Term::string(written, scalar)),
         Scalar::Bytes => return Some(Term::string(bytes(written)?, scalar)),
         Scalar::Decimal(_) | Scalar::Numeric => return Some(Term::string(plain_digits(text)?, Scalar::Numeric)),
-        Scalar::Boolean => match text.as_str() {
-            "true" | "t" | "yes" | "y" | "on" | "1" => 1,
-            "false" | "f" | "no" | "n" | "off" | "0" => 0,
-            _ => return None,
-        },
+        Scalar::Boolean => boolean(text)?.into(),
         Scalar::Int16 | Scalar::Int32 | Scalar::Int64 => text.parse().ok().filter(|&n| fits(n, scalar))?.into(),
         Scalar::Float32 | Scalar::Float64 => numeric::parse_float(plain_digits(text)?.as_bytes(), scalar)?,
         Scalar::Date => temporal::date_order(text.parse::<Date>().ok()?.days()),
@@ -37,25 +34,6 @@ fn read(written: &str, scalar: Scalar) -> Option<Term> {
         Scalar::Uuid => uuid_order(text.parse::<Uuid>().ok()?.to_bytes()),
     };
     Some(Term::constant(ordinal, scalar))
-}
-
-fn plain_digits(text: &str) -> Option<String> {
-    Some(match text {
-        "nan" => "NaN".into(),
-        "infinity" | "+infinity" | "inf" | "+inf" => "Infinity".into(),
-        "-infinity" | "-inf" => "-Infinity".into(),
-        _ => Number::parse(text)?.to_string(),
-    })
-}
-
-fn bytes(text: &str) -> Option<Vec<u8>> {
-    if text.contains('\\') { hex(text.strip_prefix("\\x")?) } else { Some(text.into()) }
-}
-
-fn hex(text: &str) -> Option<Vec<u8>> {
-    let (pairs, []) = text.as_bytes().as_chunks() else { return None };
-    let digit = |byte: u8| char::from(byte).to_digit(16);
-    pairs.iter().map(|&[high, low]| Some((digit(high)? * 16 + digit(low)?) as u8)).collect()
 }
 
 fn example(scalar: Scalar) -> &'static str {

@@ -1,5 +1,7 @@
 //! Evaluates a condition for a whole batch, in three-valued logic.
 
+use std::cmp::Ordering::{Equal, Greater, Less};
+
 use tailrace_plugin::{Batch, Failure};
 
 use crate::like::Pattern;
@@ -23,10 +25,9 @@ pub enum Condition {
 }
 
 impl Condition {
-    /// Whether each row passes.
-    pub fn select(&self, batch: &Batch) -> Result<Vec<bool>, Failure> {
+    /// Whether each row passes. One that is false in `passing` stays so, and cannot fail.
+    pub fn select(&self, batch: &Batch, mut passing: Vec<bool>) -> Result<Vec<bool>, Failure> {
         let parts = if let Self::All(parts) = self { parts } else { std::slice::from_ref(self) };
-        let mut passing = vec![true; batch.rows()];
         // At the top, NULL rejects a row as finally as false does.
         for part in parts {
             let truths = part.truths(Scope { batch, undecided: &passing })?;
@@ -35,7 +36,7 @@ impl Condition {
         Ok(passing)
     }
 
-    pub fn truths(&self, scope: Scope) -> Values<bool> {
+    pub(crate) fn truths(&self, scope: Scope) -> Values<bool> {
         let rows = scope.batch.rows();
         Ok(match self {
             Self::Constant(truth) => vec![*truth; rows],
@@ -49,9 +50,7 @@ impl Condition {
                 let cells = scope.batch.column(*read)?;
                 (0..rows).map(|row| Some(cells.is_null(row))).collect()
             }
-            Self::Like(text, pattern) => {
-                text.values(scope)?.iter().map(|text| Some(pattern.matches(text.as_ref()?))).collect()
-            }
+            Self::Like(text, pattern) => text.map(scope, |text| Some(pattern.matches(&text?)))?,
             Self::Ordinals(test) => test.truths(scope)?,
             Self::Strings(test) => test.truths(scope)?,
             Self::Numerics(test) => test.truths(scope)?,
@@ -59,7 +58,7 @@ impl Condition {
     }
 
     /// Takes over another equality of an IN list, if both test the same value against constants.
-    pub fn absorb(&mut self, other: &Self) -> bool {
+    pub(crate) fn absorb(&mut self, other: &Self) -> bool {
         match (self, other) {
             (Self::Ordinals(test), Self::Ordinals(other)) => test.absorb(other),
             (Self::Strings(test), Self::Strings(other)) => test.absorb(other),
@@ -109,19 +108,28 @@ impl<O: Operand> Test<O> {
     }
 
     fn truths(&self, scope: Scope) -> Values<bool> {
-        let left = self.left.values(scope)?;
-        Ok(match self.right.constant() {
-            Some(first) if !self.alternatives.is_empty() => {
+        match (self.right.constant(), self.comparison) {
+            (Some(first), _) if !self.alternatives.is_empty() => {
                 let mut set: Vec<_> = self.alternatives.iter().filter_map(O::constant).chain([first]).collect();
                 set.sort_unstable();
-                left.iter().map(|left| Some(set.binary_search(left.as_ref()?).is_ok())).collect()
+                self.left.map(scope, |left| Some(set.binary_search(&left?).is_ok()))
             }
-            Some(right) => left.iter().map(|left| self.truth(left.as_ref(), Some(&right))).collect(),
-            None => {
-                let right = self.right.values(scope)?;
-                left.iter().zip(&right).map(|(left, right)| self.truth(left.as_ref(), right.as_ref())).collect()
+            // Strings of different lengths differ, whereas their order takes a look at each byte.
+            (Some(right), Comparison::Equal | Comparison::NotEqual) => {
+                let wanted = self.comparison == Comparison::Equal;
+                self.left.map(scope, |left| Some((left? == right) == wanted))
             }
-        })
+            (Some(right), comparison) => {
+                let [less, equal, greater] = [Less, Equal, Greater].map(|order| comparison.holds(order));
+                let holds = |order| (order == Less) & less | (order == Equal) & equal | (order == Greater) & greater;
+                let of_null = self.truth(None, Some(&right));
+                self.left.map(scope, |left| left.map_or(of_null, |left| Some(holds(left.cmp(&right)))))
+            }
+            (None, _) => {
+                let (left, right) = (self.left.values(scope)?, self.right.values(scope)?);
+                Ok(left.iter().zip(&right).map(|(left, right)| self.truth(left.as_ref(), right.as_ref())).collect())
+            }
+        }
     }
 
     fn truth<T: Ord>(&self, left: Option<&T>, right: Option<&T>) -> Option<bool> {
