@@ -22,7 +22,7 @@ PLUGINS := --locked --workspace --manifest-path plugins/Cargo.toml
 SDKS := $(TOOLS_LAST) scripts/sdks "$(TAILRACE_CACHE)/sdks"
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: build test e2e lint demo bench soak servers plugins tools jars debug sdk-tools
+.PHONY: build test e2e lint demo bench bench-plugins soak servers plugins tools jars debug sdk-tools
 
 # An optimised target/release/tailrace.
 build: tools
@@ -51,7 +51,18 @@ demo: debug
 
 # tests/src/bin/bench/main.rs lists the settings.
 bench: build jars
+	$(MAKE) bench-plugins
 	TAILRACE_PATIENCE=$${TAILRACE_PATIENCE:-1800} $(TARGET)/release/bench
+
+# What a plugin costs per event, with no server; or with ONLY=word the cases with it in their name.
+BENCH_SIDE := --locked --release --manifest-path plugins/Cargo.toml --target-dir $(TARGET)/plugin-bench
+bench-plugins: tools
+	$(CARGO) build $(HOST) --release --bin plugin-bench
+	$(TOOLS_FIRST) cargo build $(BENCH_SIDE) --package bench-native
+	for guest in bench-json-abi bench-row-filter example-plugin; do \
+		$(TOOLS_FIRST) cargo rustc $(BENCH_SIDE) --package $$guest --crate-type cdylib --target wasm32-unknown-unknown || exit; \
+	done
+	$(TOOLS_LAST) $(TARGET)/release/plugin-bench $(TARGET)/plugin-bench
 
 # Ten minutes of faults. tests/src/bin/soak.rs lists the settings.
 soak: build jars
