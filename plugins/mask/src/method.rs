@@ -81,7 +81,8 @@ impl Method {
             Self::Redact { with } => Ok((0..rows).map(|row| (!cells.is_null(row)).then_some(&**with)).collect()),
             Self::Partial { with, first, last } => rewrite(cells, column_type, |value, out| {
                 let (start, end) = ends(value, *first, *last).unwrap_or_default();
-                out.extend([start, with, end]);
+                // In WebAssembly, even a copy of nothing is a call.
+                out.extend([start, with, end].into_iter().filter(|part| !part.is_empty()));
             }),
             Self::Hash(keyed) => rewrite(cells, column_type, |value, out| {
                 text::hex(&Hmac::clone(keyed).chain_update(value).finalize().into_bytes(), out);
@@ -117,8 +118,14 @@ fn nulls(ColumnType { scalar, is_list }: ColumnType, rows: usize) -> Cells {
 
 /// The first and the last characters, if at least one lies between them.
 fn ends(value: &str, first: usize, last: usize) -> Option<(&str, &str)> {
-    let is_start = |&at: &usize| value.is_char_boundary(at);
-    let hidden_from = (0..value.len()).filter(is_start).nth(first)?;
-    let hidden_to = (hidden_from + 1..value.len() + 1).rev().filter(is_start).nth(last)?;
-    Some((&value[..hidden_from], &value[hidden_to..]))
+    let mut middle = value.chars();
+    for _ in 0..first {
+        middle.next()?;
+    }
+    let start = value.len() - middle.as_str().len();
+    for _ in 0..last {
+        middle.next_back()?;
+    }
+    let hidden = middle.as_str().len();
+    (hidden > 0).then(|| (&value[..start], &value[start + hidden..]))
 }
