@@ -1,6 +1,7 @@
 //! The end-to-end tests, in one binary so that they share their servers.
 
 mod administration;
+mod authors;
 mod backups;
 mod bank;
 mod commands;
@@ -13,6 +14,7 @@ mod mistakes;
 mod prerequisites;
 mod random;
 mod refresh;
+mod sandbox;
 mod scenario;
 mod security;
 mod standbys;

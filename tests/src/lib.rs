@@ -17,7 +17,7 @@ mod wait;
 
 pub use bank::{Auditor, Bank};
 pub use database::{Database, OpenTransaction};
-pub use paths::{postgres_tool, repository};
+pub use paths::{postgres_tool, repository, tools};
 pub use pipeline::{Pipeline, Route};
 pub use process::{Outcome, Process, Signal};
 pub use rows::Rows;

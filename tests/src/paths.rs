@@ -21,9 +21,13 @@ fn cache() -> PathBuf {
     })
 }
 
+pub fn tools() -> PathBuf {
+    cache().join("tools/bin")
+}
+
 /// A program from the cache's tools, or else from `PATH`.
 pub fn tool(name: &str) -> Command {
-    let installed = cache().join("tools/bin").join(name);
+    let installed = tools().join(name);
     Command::new(if installed.exists() { installed } else { name.into() })
 }
 

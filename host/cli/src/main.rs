@@ -93,6 +93,9 @@ enum Command {
         #[arg(long)]
         yes: bool,
     },
+    /// Write, build and try a transform of your own
+    #[command(subcommand)]
+    Plugin(commands::plugin::Command),
 }
 
 fn main() -> ExitCode {
@@ -132,6 +135,7 @@ fn execute(command: Command) -> Result<ExitCode> {
         }
         Command::Refresh { file, table } => commands::refresh::refresh(&Pipeline::load(&file, &stop)?, table)?,
         Command::Drop { file, yes } => commands::drop::drop(&Pipeline::load(&file, &stop)?, yes)?,
+        Command::Plugin(command) => return commands::plugin::execute(command, &stop),
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -41,7 +41,6 @@ impl Pipeline {
     }
 
     /// For a plugin's test, whose file needs no `name` and no `[target]`.
-    #[allow(dead_code)]
     pub fn load_test(path: &Path, stop: &Signal) -> Result<Self> {
         Ok(Self::new(spec::load(path, Purpose::Test)?, path, stop))
     }
@@ -144,7 +143,6 @@ impl Pipeline {
     }
 
     /// The files of a file source, to be read without a stage.
-    #[allow(dead_code)]
     pub fn files(&self) -> Result<Arc<Files>> {
         match &self.spec.source {
             SourceSpec::File(source) => self.data(source)?.read(&self.stop),

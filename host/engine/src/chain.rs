@@ -112,7 +112,7 @@ impl Outputs {
 }
 
 pub struct Chain<'a> {
-    transforms: &'a [Transform],
+    pub transforms: &'a [Transform],
     steps: BTreeMap<String, Step>,
 }
 

@@ -15,5 +15,5 @@ mod suspects;
 
 pub use chain::Transform;
 pub use lineage::{Lag, reach};
-pub use rehearsal::{Rehearsal, Run};
+pub use rehearsal::{Course, Rehearsal, Run};
 pub use stage::{Ending, Progress, Stage};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tailrace_core::{Changes, Origin, Patterns, Result, State, Table, TableName};
+use tailrace_core::{Changes, Origin, Patterns, Result, Spoiled, State, Table, TableName};
 
 use crate::chain::{Chain, Memory, Outputs};
 use crate::lineage::{Lineages, Standing};
@@ -47,14 +47,51 @@ impl<'a> Rehearsal<'a> {
 }
 
 impl Run<'_> {
-    /// One batch for each output table, some of them empty.
-    pub fn transform(&mut self, batches: Vec<Changes>) -> Result<Vec<Changes>> {
-        Ok(self.chain.run(batches, &mut self.memory)?.batches)
-    }
-
     /// The tables that the stage's transform at `index` makes of `tables`.
     pub fn plan_one(&mut self, index: usize, tables: &[Arc<Table>]) -> Result<Vec<Arc<Table>>> {
         let inputs = Outputs { batches: tables.iter().cloned().map(Changes::empty).collect(), spoiled: None };
         Ok(self.chain.run_one(index, inputs, &mut self.memory)?.tables())
+    }
+}
+
+/// A source table on its way through all stages.
+pub struct Course<'a> {
+    runs: Vec<Run<'a>>,
+    /// The tables that come of it, as far as its rows have shown.
+    pub outputs: Vec<Arc<Table>>,
+    /// Why a pipeline would have copied it again.
+    pub spoiled: Option<Spoiled>,
+}
+
+impl<'a> Course<'a> {
+    pub fn begin(stages: &[Rehearsal<'a>], table: &Arc<Table>) -> Result<Self> {
+        let mut this = Self { runs: Vec::new(), outputs: vec![table.clone()], spoiled: None };
+        for stage in stages {
+            let mut run = stage.begin(&table.origin, &this.outputs);
+            this.outputs =
+                run.chain.run(this.outputs.into_iter().map(Changes::empty).collect(), &mut run.memory)?.tables();
+            this.runs.push(run);
+        }
+        Ok(this)
+    }
+
+    /// One batch for each output table, some of them empty.
+    pub fn transform(&mut self, changes: Changes) -> Result<Vec<Changes>> {
+        let mut batches = vec![changes];
+        for run in &mut self.runs {
+            let outputs = run.chain.run(batches, &mut run.memory)?;
+            (batches, self.spoiled) = (outputs.batches, self.spoiled.take().or(outputs.spoiled));
+        }
+        self.outputs = batches.iter().map(|batch| batch.table.clone()).collect();
+        Ok(batches)
+    }
+
+    /// Every table name along the way.
+    pub fn names(&self) -> impl Iterator<Item = &TableName> {
+        self.runs.iter().flat_map(|run| &run.memory.names)
+    }
+
+    pub fn has_transform(&self) -> bool {
+        self.runs.iter().any(|run| run.memory.has_transform(run.chain.transforms))
     }
 }

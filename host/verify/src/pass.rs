@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tailrace_core::{Audit, Changes, Result, Signal, Spoiled, Table, TableName};
-use tailrace_engine::{Rehearsal, Run};
+use tailrace_engine::{Course, Rehearsal};
 use tailrace_sql::Inspector;
 
 use crate::overlay::Overlay;
@@ -34,12 +34,8 @@ pub struct Pass<'a> {
 /// A source table whose part of the target has been read.
 struct Halfway<'a> {
     table: Arc<Table>,
-    runs: Vec<Run<'a>>,
+    course: Course<'a>,
     found: Tallies<'a>,
-}
-
-fn transform(runs: &mut [Run], changes: Changes) -> Result<Vec<Changes>> {
-    runs.iter_mut().try_fold(vec![changes], |batches, run| run.transform(batches))
 }
 
 impl<'a> Pass<'a> {
@@ -110,30 +106,24 @@ impl<'a> Pass<'a> {
         if let Some(damage) = damaged.iter().find(|damage| damage.origin.table == origin.table) {
             return differs(damage.cause.clone());
         }
-        let (mut runs, mut outputs) = (Vec::new(), vec![table.clone()]);
-        for stage in stages {
-            let mut run = stage.begin(origin, &outputs);
-            let batches = run.transform(outputs.into_iter().map(Changes::empty).collect())?;
-            outputs = batches.into_iter().map(|batch| batch.table).collect();
-            runs.push(run);
-        }
-        if let Some(misfit) = target.misfit(&origin.table, &outputs) {
+        let course = Course::begin(stages, table)?;
+        if let Some(misfit) = target.misfit(&origin.table, &course.outputs) {
             return Ok(Err(Outcome::Misfit(misfit)));
         }
         let mut found = Tallies::new(self.hasher, self.suspects.get(&origin.table));
-        for output in &outputs {
+        for output in &course.outputs {
             if !target.scan(output, |rows| self.stop.check().map(|()| found.add(&rows)))? {
                 return differs(format!("a column of {} has another type in the target", output.name));
             }
         }
-        Ok(Ok(Halfway { table: table.clone(), runs, found }))
+        Ok(Ok(Halfway { table: table.clone(), course, found }))
     }
 
     fn read_source(&self, mut read: Halfway, changes: Option<Changes>, audit: &mut dyn Audit) -> Result<Outcome> {
         let suspects = self.suspects.get(&read.table.name);
         let (mut expected, mut overlay) = (Tallies::new(self.hasher, suspects), Overlay::new(changes));
         let mut add =
-            |rows| transform(&mut read.runs, rows).map(|outputs| outputs.iter().for_each(|rows| expected.add(rows)));
+            |rows| read.course.transform(rows).map(|outputs| outputs.iter().for_each(|rows| expected.add(rows)));
         if !audit.read(&read.table.name, &mut |rows| add(overlay.untouched(rows)?))? {
             return Ok(Outcome::Altered);
         }

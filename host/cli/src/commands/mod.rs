@@ -1,6 +1,7 @@
 pub mod check;
 pub mod drop;
 pub mod init;
+pub mod plugin;
 pub mod query;
 pub mod refresh;
 pub mod run;
