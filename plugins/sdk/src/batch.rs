@@ -43,7 +43,15 @@ impl Rows {
 
     /// The input rows for which `keep` is true.
     pub fn matching(keep: impl IntoIterator<Item = bool>) -> Self {
-        Self::from_sources((0..).zip(keep).filter_map(|(row, keep)| keep.then_some(row)).collect())
+        let keep: Vec<_> = keep.into_iter().collect();
+        let (mut sources, mut kept) = (vec![0; keep.len()], 0);
+        // With no branch, which a filter's answers would often mispredict.
+        for (row, keep) in keep.into_iter().enumerate() {
+            sources[kept] = row as u32;
+            kept += usize::from(keep);
+        }
+        sources.truncate(kept);
+        Self::from_sources(sources)
     }
 
     pub fn from_sources(sources: Vec<u32>) -> Self {

@@ -24,8 +24,9 @@ macro_rules! number_views {
 
 impl Cells {
     /// Whether a cell is NULL, in a column of any type.
+    #[inline]
     pub fn is_null(&self, row: usize) -> bool {
-        !is_valid(self.0.lists.as_ref().map_or(&self.0.valid, |lists| &lists.valid), row)
+        !is_valid(self.0.lists.as_ref().map_or(&self.0.valid, |lists| &lists.valid).as_deref(), row)
     }
 
     pub fn booleans(&self) -> Result<impl ExactSizeIterator<Item = Option<bool>>, Failure> {
@@ -82,17 +83,13 @@ fn masked<T>(
     values: impl ExactSizeIterator<Item = T>,
     valid: &wit::Validity,
 ) -> impl ExactSizeIterator<Item = Option<T>> {
-    values.enumerate().map(|(index, value)| is_valid(valid, index).then_some(value))
-}
-
-#[inline]
-fn is_valid(valid: &wit::Validity, index: usize) -> bool {
-    valid.as_ref().is_none_or(|bits| is_set(bits, index))
+    let valid = valid.as_deref();
+    values.enumerate().map(move |(index, value)| is_valid(valid, index).then_some(value))
 }
 
 #[inline(always)]
-pub(crate) fn is_set(bits: &[u8], index: usize) -> bool {
-    bits.get(index / 8).is_some_and(|byte| byte >> (index % 8) & 1 == 1)
+pub(crate) fn is_valid(valid: Option<&[u8]>, index: usize) -> bool {
+    valid.is_none_or(|bits| bits.get(index / 8).is_some_and(|byte| byte >> (index % 8) & 1 == 1))
 }
 
 fn wrong_view(view: &str) -> Failure {

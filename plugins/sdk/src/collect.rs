@@ -81,12 +81,29 @@ collect! {
 }
 
 fn strings<T>(slots: impl Iterator<Item = T>, bytes: impl Fn(&T) -> &[u8]) -> Values {
-    let mut data = Vec::new();
+    let mut data = Vec::with_capacity(slots.size_hint().0 * 16);
     let ends = slots.map(|slot| {
-        data.extend_from_slice(bytes(&slot));
+        append(&mut data, bytes(&slot));
         data.len() as u32
     });
     Values::Strings(wit::Strings { offsets: [0].into_iter().chain(ends).collect(), data })
+}
+
+/// A copy of unknown length is a call out of WebAssembly, which costs more than a short value's two overlapping words.
+#[inline(always)]
+pub(crate) fn append(data: &mut Vec<u8>, bytes: &[u8]) {
+    #[inline(always)]
+    fn both_ends<const N: usize>(data: &mut Vec<u8>, bytes: &[u8]) {
+        let last_at = data.len() + bytes.len() - N;
+        data.extend_from_slice(&bytes[..N]);
+        data.truncate(last_at);
+        data.extend_from_slice(&bytes[bytes.len() - N..][..N]);
+    }
+    match bytes.len() {
+        4..=8 => both_ends::<4>(data, bytes),
+        9..=16 => both_ends::<8>(data, bytes),
+        _ => data.extend_from_slice(bytes),
+    }
 }
 
 impl Cells {
@@ -124,6 +141,12 @@ mod tests {
         }
         check!(booleans: true, int16s: -1i16, int32s: -1i32, int64s: -1i64, float32s: 0.5f32, float64s: 0.5f64);
         check!(decimals: -150i128, fixed: [7u8; 16], texts: "né", bytes: &[0xffu8, 0][..]);
+    }
+
+    #[test]
+    fn text_of_any_length_is_copied_whole() {
+        let texts = (0..20).map(|length| Some(&"abcdefghijklmnopqrst"[..length]));
+        assert!(Cells::from_iter(texts.clone()).texts().unwrap().eq(texts));
     }
 
     #[test]

@@ -163,3 +163,29 @@ fn a_column_that_is_yet_to_come_is_null() {
     let output = prepare::<untagged>("{}", &closed, None).unwrap().apply(&Batch::new(2, cells)).unwrap();
     assert_eq!(output.tables[0].sources, [1]);
 }
+
+#[derive(Row)]
+struct Note<'a> {
+    note: &'a str,
+}
+
+#[derive(Row, Debug, PartialEq)]
+struct Label<'a> {
+    start: Option<&'a str>,
+    kind: &'static str,
+}
+
+/// The name is also that of a variable in the generated code.
+#[transform]
+fn config<'a>(_: &Config, row: Note<'a>) -> Label<'a> {
+    Label { start: row.note.get(..2), kind: "note" }
+}
+
+#[test]
+fn a_computed_column_may_borrow_from_the_input() {
+    #[derive(Row)]
+    struct Start {
+        start: String,
+    }
+    assert_eq!(run::<config>(RATE, &[stored(1, None)]).unwrap().rows::<Start>().unwrap()[0].start, "ke");
+}

@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 
 use super::{Fault, Field, Problem};
-use crate::cells::is_set;
+use crate::cells::is_valid;
 use crate::wit::{self, Values};
 use crate::{Batch, Date, Decimal, Failure, Interval, Json, Scalar, Time, Timestamp, TimestampTz, Uuid};
 
 /// A [`Field`] that may borrow from a batch.
+#[diagnostic::on_unimplemented(message = "a row cannot have a field of type `{Self}`")]
 pub trait Read<'a>: Field + Sized {
     /// The values of a column. The default has none.
     type View: Default;
@@ -54,7 +55,7 @@ impl<'a, F: Read<'a>> Reader<'a, F> {
 
     #[inline(always)]
     fn get(&self, index: usize) -> Result<F, Problem> {
-        if self.valid.is_none_or(|bits| is_set(bits, index)) { F::get(&self.view, index) } else { F::NULL }
+        if is_valid(self.valid, index) { F::get(&self.view, index) } else { F::NULL }
     }
 
     #[inline(always)]

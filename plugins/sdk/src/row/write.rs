@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use super::{Fault, Field, Problem};
-use crate::collect::Validity;
+use crate::collect::{Validity, append};
 use crate::wit::{self, Values};
 use crate::{Cells, ColumnType, Decimal, Scalar};
 
@@ -66,7 +66,7 @@ impl Builder {
         float64(f64): Float64s(values) => |value| values.push(value);
         fixed([u8; 16]): Fixed(values) => |value| values.extend_from_slice(&value);
         string(&[u8]): Strings(strings) => |value| {
-            strings.data.extend_from_slice(value);
+            append(&mut strings.data, value);
             strings.offsets.push(strings.data.len() as u32)
         };
         numeric(Decimal): Strings(strings) => |value| {

@@ -117,14 +117,12 @@ impl Decimal {
         self.to_string().parse().unwrap_or(f64::NAN)
     }
 
-    #[inline(never)]
-    fn cmp_across_scales(&self, other: &Self) -> Ordering {
-        if self.scale > other.scale {
-            return other.cmp_across_scales(self).reverse();
-        }
+    /// `finer` has the larger scale.
+    #[inline(always)]
+    fn cmp_to_finer(&self, finer: &Self) -> Ordering {
         // What overflows is further from zero than any decimal.
-        let shifted = shift(self.unscaled, other.scale - self.scale);
-        shifted.map_or(self.unscaled.cmp(&0), |unscaled| unscaled.cmp(&other.unscaled))
+        let shifted = shift(self.unscaled, finer.scale - self.scale);
+        shifted.map_or_else(|| self.unscaled.cmp(&0), |unscaled| unscaled.cmp(&finer.unscaled))
     }
 }
 
@@ -164,7 +162,11 @@ fn divide(dividend: i128, divisor: i128, places: u8) -> Option<i128> {
 impl Ord for Decimal {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
-        if self.scale == other.scale { self.unscaled.cmp(&other.unscaled) } else { self.cmp_across_scales(other) }
+        match self.scale.cmp(&other.scale) {
+            Ordering::Equal => self.unscaled.cmp(&other.unscaled),
+            Ordering::Less => self.cmp_to_finer(other),
+            Ordering::Greater => other.cmp_to_finer(self).reverse(),
+        }
     }
 }
 
