@@ -22,7 +22,7 @@ PLUGINS := --locked --workspace --manifest-path plugins/Cargo.toml
 SDKS := $(TOOLS_LAST) scripts/sdks "$(TAILRACE_CACHE)/sdks"
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: build test e2e lint demo bench bench-plugins soak servers plugins tools jars debug sdk-tools
+.PHONY: build test e2e lint demo demo-shop demo-embedded bench bench-plugins soak servers plugins tools jars debug sdk-tools
 
 # An optimised target/release/tailrace.
 build: tools
@@ -46,8 +46,22 @@ lint: sdk-tools
 	$(CARGO) clippy $(HOST) --all-targets -- -D warnings
 	$(CARGO) clippy $(PLUGINS) --all-targets -- -D warnings
 
-demo: debug
+found = $(shell $(TOOLS_LAST); export PATH; command -v $(1))
+CONDA = $(or $(call found,micromamba),$(call found,mamba),$(call found,conda))
+SERVERS = $(and $(call found,initdb),$(call found,java),$(call found,mvn))
+PREBUILT_DUCKDB = $(wildcard $(DUCKDB_LIB_DIR)/libduckdb.so $(DUCKDB_LIB_DIR)/libduckdb.dylib)
+
+# With servers if they are there or can be installed, and otherwise from files.
+demo:
+	@$(MAKE) --no-print-directory $(if $(or $(CONDA),$(and $(SERVERS),$(PREBUILT_DUCKDB))),demo-shop,demo-embedded)
+
+demo-shop: debug
 	$(TARGET)/debug/demo
+
+# Needs no tools. Without the prebuilt DuckDB it compiles one, which takes long.
+demo-embedded:
+	$(if $(PREBUILT_DUCKDB),$(CARGO) build $(HOST) --bins,unset DUCKDB_LIB_DIR; $(CARGO) build --locked -p tailrace)
+	@scripts/demo-embedded $(TARGET)/debug/tailrace
 
 # tests/src/bin/bench/main.rs lists the settings.
 bench: build jars

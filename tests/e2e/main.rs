@@ -9,6 +9,7 @@ mod copies;
 mod ddl;
 mod documents;
 mod faults;
+mod files;
 mod gaps;
 mod mistakes;
 mod prerequisites;

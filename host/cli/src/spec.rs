@@ -1,17 +1,17 @@
 //! The pipeline file. `docs/configuration.md` is its reference.
 
+mod load;
+
 use std::collections::BTreeMap;
 use std::num::{NonZeroU8, NonZeroU16, NonZeroU64, NonZeroUsize};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Deserialize;
-use tailrace_core::{Patterns, Result, fatal, nearest};
+use tailrace_core::Patterns;
 use toml::Spanned;
-use toml::de::{DeTable, DeValue};
 
-const LARGEST_FILE: u64 = 4 << 20;
-const TEST_DEFAULTS: &str = "name = 'test'\ntarget = { type = 'duckdb', path = 'test.duckdb' }";
+pub use load::{Loaded, Purpose, load};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -184,199 +184,4 @@ pub struct TargetSpec {
 #[serde(rename_all = "lowercase")]
 pub enum TargetKind {
     Duckdb,
-}
-
-/// A pipeline file, and the variables that it names but that are not set, by the top-level key that names them.
-pub struct Loaded {
-    pub spec: Spec,
-    pub unset: BTreeMap<String, String>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Purpose {
-    Pipeline,
-    /// A plugin's test, which writes nowhere.
-    Test,
-}
-
-pub fn load(path: &Path, purpose: Purpose) -> Result<Loaded> {
-    let unreadable = |error| fatal!("cannot read {}: {error}; a pipeline file is TOML in UTF-8", path.display());
-    if std::fs::metadata(path).map_err(unreadable)?.len() > LARGEST_FILE {
-        return Err(fatal!("{} is over {} MB, so it is no pipeline file", path.display(), LARGEST_FILE >> 20));
-    }
-    parse(&std::fs::read_to_string(path).map_err(unreadable)?, path, purpose, &|name| std::env::var(name).ok())
-}
-
-type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
-
-fn parse(text: &str, path: &Path, purpose: Purpose, variables: Variables) -> Result<Loaded> {
-    let place =
-        |at: usize| format!("{}:{}", path.display(), text.bytes().take(at).filter(|&byte| byte == b'\n').count() + 1);
-    // Not the library's own rendering, which quotes the line, password and all.
-    let explain = |error: toml::de::Error| {
-        fatal!("{}: {}", place(error.span().map_or(0, |span| span.start)), reword(error.message()))
-    };
-    let mut document = DeTable::parse(text).map_err(explain)?;
-    let mut unset = BTreeMap::new();
-    for (key, value) in document.get_mut().iter_mut() {
-        expand(value, variables, &mut |name, at| {
-            unset
-                .entry(key.get_ref().to_string())
-                .or_insert(format!("{}: the environment variable {name} is not set", place(at)));
-        });
-    }
-    if purpose == Purpose::Test {
-        for (key, value) in DeTable::parse(TEST_DEFAULTS).map_err(explain)?.into_inner() {
-            document.get_mut().entry(key).or_insert(value);
-        }
-    }
-    let misplaced = |(at, message): Mistake| fatal!("{}: {message}", place(at));
-    document.get_mut().get_mut("source").map_or(Ok(()), nest_by_type).map_err(misplaced)?;
-    let spec = Spec::deserialize(toml::de::Deserializer::from(document));
-    let spec = spec.map_err(|error| unset.get("name").map_or_else(|| explain(error), |unset| fatal!("{unset}")))?;
-    if !unset.contains_key("tables") {
-        spec.tables.values().try_for_each(|table| check_table(table, &spec.source)).map_err(misplaced)?;
-    }
-    Ok(Loaded { spec, unset })
-}
-
-/// Where in the file it is, and what.
-type Mistake = (usize, String);
-
-/// Turns `{ type = "file", .. }` into `{ file = { .. } }`. Serde's own tags would lose the lines of the other keys.
-fn nest_by_type(source: &mut Spanned<DeValue>) -> Result<(), Mistake> {
-    let span = source.span();
-    let DeValue::Table(keys) = source.get_mut() else { return Err((span.start, "expected a table".into())) };
-    let kind = keys.remove("type").ok_or((span.start, "the key type is missing".into()))?;
-    let name = Spanned::new(kind.span(), kind.get_ref().as_str().unwrap_or_default().to_string().into());
-    let inner = Spanned::new(span, DeValue::Table(std::mem::take(keys)));
-    keys.insert(name, inner);
-    Ok(())
-}
-
-/// What `[tables]` may say depends on the source.
-fn check_table(table: &TableSpec, source: &SourceSpec) -> Result<(), Mistake> {
-    if let (Some(key), SourceSpec::Postgres(_)) = (&table.key, source) {
-        return Err((key.span().start, "unknown key key; a Postgres table has its own".into()));
-    }
-    table.types.values().try_for_each(|ty| {
-        let checked = match source {
-            SourceSpec::Postgres(_) => (ty.as_ref() == "text").then_some(()).ok_or_else(|| fatal!("expected `text`")),
-            SourceSpec::File(_) => tailrace_file::parse_type(ty.as_ref()).map(drop),
-        };
-        checked.map_err(|error| (ty.span().start, error.to_string()))
-    })
-}
-
-/// Replaces each `${NAME}` in every string. `$${` stands for `${`.
-fn expand(value: &mut Spanned<DeValue>, variables: Variables, unset: &mut dyn FnMut(&str, usize)) {
-    let at = value.span().start;
-    match value.get_mut() {
-        DeValue::Array(values) => values.iter_mut().for_each(|value| expand(value, variables, unset)),
-        DeValue::Table(table) => table.iter_mut().for_each(|(_, value)| expand(value, variables, unset)),
-        DeValue::String(text) => {
-            let (mut expanded, mut rest) = (String::new(), &**text);
-            while let Some((before, after)) = rest.split_once("${") {
-                let is_name =
-                    |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-                expanded += before.strip_suffix('$').unwrap_or(before);
-                rest = match after.split_once('}').filter(|(name, _)| is_name(name) && !before.ends_with('$')) {
-                    Some((name, after)) => {
-                        variables(name).map_or_else(|| unset(name, at), |value| expanded += &value);
-                        after
-                    }
-                    None => {
-                        expanded += "${";
-                        after
-                    }
-                };
-            }
-            *text = (expanded + rest).into();
-        }
-        _ => {}
-    }
-}
-
-/// Names the nearest valid key, and drops any value that serde quotes: it may be a secret.
-fn reword(message: &str) -> String {
-    let quoted: Vec<_> = message.split('`').skip(1).step_by(2).collect();
-    match (quoted.split_first(), message.rsplit_once(", expected ")) {
-        (Some((key, valid)), _) if message.starts_with("unknown field") => {
-            format!("unknown key {key}{}", nearest(key, valid))
-        }
-        (Some((key, _)), _) if message.starts_with("missing field") => format!("the key {key} is missing"),
-        (_, Some((_, "a sequence"))) => "expected a list in square brackets".into(),
-        (_, Some((_, expected)))
-            if message.starts_with("invalid type")
-                || message.starts_with("invalid value")
-                || message.starts_with("unknown variant") =>
-        {
-            format!("expected {expected}")
-        }
-        _ => message.into(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const FILE: &str = "name = 'shop'\n[source]\ntype = 'postgres'\nurl = '${URL}'\ntables = ['public.*']\n\
-                        [target]\ntype = 'duckdb'\npath = 'shop.duckdb'\n";
-
-    fn parsed(text: &str) -> Result<Loaded> {
-        parse(text, Path::new("shop.toml"), Purpose::Pipeline, &|name| (name == "URL").then(|| "hunter2${URL}".into()))
-    }
-
-    #[test]
-    fn variables_are_expanded_once() {
-        let url = |written: &str| match parsed(&FILE.replace("${URL}", written)).unwrap().spec.source {
-            SourceSpec::Postgres(source) => source.url,
-            SourceSpec::File(_) => unreachable!(),
-        };
-        assert_eq!(url("a${URL}b"), "ahunter2${URL}b");
-        assert_eq!(url("$${URL} $1 ${a b} ${"), "${URL} $1 ${a b} ${");
-        let unset = parsed(&FILE.replace("URL", "OTHER")).unwrap().unset;
-        assert_eq!(unset["source"], "shop.toml:4: the environment variable OTHER is not set");
-    }
-
-    #[test]
-    fn a_test_needs_no_name_and_no_target() {
-        let load = |purpose| parse("source = { type = 'file', path = 'a.csv' }", Path::new("t"), purpose, &|_| None);
-        assert!(load(Purpose::Test).is_ok() && load(Purpose::Pipeline).is_err());
-    }
-
-    #[test]
-    fn a_file_saved_on_windows_reads_the_same() {
-        assert_eq!(parsed(&format!("\u{feff}{}", FILE.replace('\n', "\r\n"))).unwrap().spec.name.0, "shop");
-    }
-
-    #[test]
-    fn each_mistake_has_its_line_and_no_secret() {
-        for (right, wrong, message) in [
-            ("tables", "tabels", "shop.toml:5: unknown key tabels; did you mean tables?"),
-            ("['public.*']", "'${URL}'", "shop.toml:5: expected a list in square brackets"),
-            ("'postgres'", "'${URL}'", "shop.toml:3: expected `postgres` or `file`"),
-            ("type = 'postgres'", "", "shop.toml:2: the key type is missing"),
-            ("url = '${URL}'", "", "shop.toml:2: the key url is missing"),
-            ("'postgres'", "'file'", "shop.toml:4: unknown key url; did you mean path?"),
-            (
-                "[target]",
-                "[tables.t]\nkey = []\n[target]",
-                "shop.toml:7: unknown key key; a Postgres table has its own",
-            ),
-            ("[target]", "[tables.t]\ntypes.a = 'date'\n[target]", "shop.toml:7: expected `text`"),
-            (
-                "'postgres'\nurl = '${URL}'\ntables = ['public.*']",
-                "'file'\npath = '.'\n[tables.t]\ntypes.a = 'timestampz'",
-                "shop.toml:6: expected the name of a SQL type; did you mean timestamp?",
-            ),
-            ("name = 'shop'", "", "shop.toml:1: the key name is missing"),
-            ("path = 'shop.duckdb'", "", "shop.toml:6: the key path is missing"),
-            ("'shop'", "'My Shop'", "shop.toml:1: a name is 1 to 50 lower-case letters, digits and underscores"),
-            ("'${URL}'", "'hunter2", "shop.toml:4: invalid literal string, expected `'`"),
-        ] {
-            assert_eq!(parsed(&FILE.replace(right, wrong)).err().unwrap().to_string(), message);
-        }
-    }
 }

@@ -25,7 +25,13 @@ pub fn scan(lines: &mut Lines, table: &TableName, usual: u8, visit: Visit) -> Re
     let (dialect, names, line) = header(lines, usual)?;
     let named = names.iter().filter(|name| !name.is_empty());
     visit(&Record::new(table, Kind::Header, line, named.map(|name| (name.into(), Cell::Null)).collect()))?;
-    while let Some(line) = dialect.read(lines, &mut text)? {
+    loop {
+        text.clear();
+        if !lines.append_to(&mut text)? {
+            return Ok(());
+        }
+        let line = lines.number;
+        close_quotes(lines, &mut text, |byte| byte == dialect.delimiter, dialect.is_padded)?;
         // With one column, an empty line is how a NULL is written.
         if names.len() > 1 && text.bytes().all(|byte| byte != dialect.delimiter && byte.is_ascii_whitespace()) {
             continue;
@@ -33,7 +39,34 @@ pub fn scan(lines: &mut Lines, table: &TableName, usual: u8, visit: Visit) -> Re
         let row = dialect.row(&text, &names).map_err(|error| lines.blame(line, error))?;
         visit(&Record::new(table, Kind::Row, line, row))?;
     }
-    Ok(())
+}
+
+/// Appends lines for as long as a quoted field is open.
+fn close_quotes(
+    lines: &mut Lines,
+    text: &mut String,
+    is_delimiter: impl Fn(u8) -> bool,
+    is_padded: bool,
+) -> Result<()> {
+    let (first, mut seen, mut is_open, mut closed_at) = (lines.number, 0, false, None);
+    loop {
+        for at in memchr::memchr_iter(b'"', &text.as_bytes()[seen..]).map(|at| seen + at) {
+            let before = if is_padded { text[..at].trim_end_matches(' ') } else { &text[..at] };
+            // Any other quote is a character like the rest, as in 5" nails.
+            if is_open || before.bytes().next_back().is_none_or(&is_delimiter) || closed_at == at.checked_sub(1) {
+                closed_at = is_open.then_some(at);
+                is_open = !is_open;
+            }
+        }
+        seen = text.len();
+        if !is_open {
+            return Ok(());
+        }
+        if seen > LONGEST_LINE || !lines.append_to(text)? {
+            let fault = fatal!("a quote is not closed within the file or {} MB; close it", LONGEST_LINE >> 20);
+            return Err(lines.blame(first, fault));
+        }
+    }
 }
 
 /// The names, of which some may be empty, and their line.
@@ -52,7 +85,7 @@ fn header(lines: &mut Lines, usual: u8) -> Result<(Dialect, Vec<String>, u64)> {
         }
     }
     let line = lines.number;
-    while text.matches('"').count() % 2 == 1 && text.len() < LONGEST_LINE / 64 && lines.append_to(&mut text)? {}
+    close_quotes(lines, &mut text, |byte| DELIMITERS.contains(&byte), true)?;
     let (dialect, names) = names(&text, declared, usual).map_err(|error| lines.blame(line, error))?;
     Ok((dialect, names, line))
 }
@@ -84,34 +117,6 @@ fn delimiter(header: &str, usual: u8) -> Result<u8> {
 }
 
 impl Dialect {
-    /// Reads the lines of one row, and returns the number of the first.
-    fn read(self, lines: &mut Lines, text: &mut String) -> Result<Option<u64>> {
-        text.clear();
-        if !lines.append_to(text)? {
-            return Ok(None);
-        }
-        let (first, mut seen, mut is_open, mut closed_at) = (lines.number, 0, false, None);
-        loop {
-            for at in memchr::memchr_iter(b'"', &text.as_bytes()[seen..]).map(|at| seen + at) {
-                let before = if self.is_padded { text[..at].trim_end_matches(' ') } else { &text[..at] };
-                let starts_field = before.bytes().next_back().is_none_or(|byte| byte == self.delimiter);
-                // Any other quote is a character like the rest, as in 5" nails.
-                if is_open || starts_field || closed_at == at.checked_sub(1) {
-                    closed_at = is_open.then_some(at);
-                    is_open = !is_open;
-                }
-            }
-            seen = text.len();
-            if !is_open {
-                return Ok(Some(first));
-            }
-            if seen > LONGEST_LINE || !lines.append_to(text)? {
-                let fault = fatal!("a quote is not closed within the file or {} MB; close it", LONGEST_LINE >> 20);
-                return Err(lines.blame(first, fault));
-            }
-        }
-    }
-
     fn row<'a>(self, text: &'a str, names: &'a [String]) -> Result<Image<'a>> {
         let (mut row, mut count, mut stray) = (Vec::with_capacity(names.len()), 0, None);
         self.split(text, |field| {

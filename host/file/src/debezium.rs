@@ -99,10 +99,12 @@ impl Events {
 fn image<'a>(object: Object<'a>, schema: Option<&Schema>) -> Result<Image<'a>> {
     let mut image = object.into_image()?;
     for (guess, (name, cell)) in image.iter_mut().enumerate() {
+        if let Some(field) = schema.and_then(|schema| schema.field(name, guess)).filter(|_| !is_placeholder(cell)) {
+            field.decode(cell).ok_or_else(|| fatal!("column {name} is not encoded as the event's schema says"))?;
+        }
+        // In an array of decimals, it shows only once they are decoded.
         if is_placeholder(cell) {
             *cell = Cell::Unavailable;
-        } else if let Some(field) = schema.and_then(|schema| schema.field(name, guess)) {
-            field.decode(cell).ok_or_else(|| fatal!("column {name} is not encoded as the event's schema says"))?;
         }
     }
     Ok(image)
@@ -110,9 +112,12 @@ fn image<'a>(object: Object<'a>, schema: Option<&Schema>) -> Result<Image<'a>> {
 
 /// Debezium gives the placeholder the column's type.
 fn is_placeholder(cell: &Cell) -> bool {
-    let is_byte = |(cell, byte): (&Cell, u8)| matches!(cell, Cell::Value(_, text) if text.parse() == Ok(byte));
+    let is_byte =
+        |(cell, byte): (&Cell, u8)| matches!(cell, Cell::Value(_, text) if text.parse() == Ok(f64::from(byte)));
     match cell {
-        Cell::Value(Form::Literal, text) if text.starts_with('[') && text.len() < 256 => {
+        Cell::Value(Form::Literal, text)
+            if text.starts_with('[') && (PLACEHOLDER.len()..1024).contains(&text.len()) =>
+        {
             match &json::elements(text).unwrap_or_default()[..] {
                 [only] => is_placeholder(only),
                 bytes => bytes.len() == PLACEHOLDER.len() && bytes.iter().zip(PLACEHOLDER.bytes()).all(is_byte),

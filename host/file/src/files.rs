@@ -9,7 +9,7 @@ use tailrace_core::{Changes, Error, Next, Op, Result, Signal, Table, TableName};
 
 use crate::batches::Batches;
 use crate::debezium::Events;
-use crate::folder::{Entry, list};
+use crate::folder::{Entry, Format, list};
 use crate::json::{self, Object};
 use crate::layout::Layout;
 use crate::record::{Cell, Kind, Place, Record, scan};
@@ -42,7 +42,12 @@ impl Files {
             }));
             this.survivors.insert(name.clone(), settler.finish(&this.survey.layouts[name], &this.entries));
         }
-        Ok(this)
+        // Half a line of JSON is an error, but half a line of CSV may look like a row.
+        let now = list(&config.path).unwrap_or_default();
+        match this.entries.iter().find(|entry| entry.format != Format::JsonLines && !now.contains(entry)) {
+            Some(growing) => Err(growing.changed()),
+            None => Ok(this),
+        }
     }
 
     pub fn tables(&self) -> Vec<Arc<Table>> {
@@ -91,6 +96,13 @@ impl Files {
         self.survivors
             .values()
             .try_for_each(|rows| if let Survivors::Unknown(it) = rows { Err(it.clone()) } else { Ok(()) })
+    }
+
+    pub(crate) fn estimated_rows(&self, table: &TableName) -> u64 {
+        match self.survivors.get(table) {
+            Some(Survivors::Listed(rows)) => rows.len() as u64,
+            _ => self.survey.layouts.get(table).map_or(0, |layout| layout.records),
+        }
     }
 
     /// Differs if the table's rows may.

@@ -26,6 +26,8 @@ pub struct Guess {
     whole_digits: usize,
     scale: usize,
     first_comma: u64,
+    /// The line of a field that made text of a column of numbers or dates, as a row of totals or an `n/a` does.
+    pub stray: Option<u64>,
 }
 
 impl Guess {
@@ -39,12 +41,15 @@ impl Guess {
             (Form::Literal, _) => self.number(text),
             (Form::Field, _) if is_plain_number(text) => self.number(text),
             (Form::Field, Some(b'{' | b'[')) if json::is_valid(text) => NESTED,
-            (Form::Field, Some(b'0'..=b'9' | b'-')) if !text.ends_with('y') => dated(text),
+            (Form::Field, Some(b'0'..=b'9' | b'-')) => date_or_commas(text),
             (Form::Field, _) if text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false") => BOOLEAN,
             (Form::Field, _) => TEXT,
         };
         if kind == COMMAS && self.kinds & COMMAS == 0 {
             self.first_comma = line;
+        }
+        if kind == TEXT && self.kinds != 0 && self.kinds & (TEXT | NESTED) == 0 && !are_digits(text) {
+            self.stray = Some(line);
         }
         self.kinds |= kind;
     }
@@ -88,13 +93,14 @@ fn is_plain_number(text: &str) -> bool {
 }
 
 /// For a field that starts like a number and is not a plain one.
-fn dated(text: &str) -> u16 {
-    let mut groups = text.strip_prefix('-').unwrap_or(text).split([',', '.']);
-    if temporal::date(text).is_some() {
+fn date_or_commas(text: &str) -> u16 {
+    let has_year = text.split_once('-').is_some_and(|(year, _)| year.len() == 4);
+    let mut groups = text.strip_prefix('-').unwrap_or(text).split([',', '.', ' ', '\'', '\u{a0}', '\u{202f}']);
+    if has_year && temporal::date(text).is_some() {
         DATE
-    } else if temporal::instant(text).is_some() {
+    } else if has_year && temporal::instant(text).is_some() {
         INSTANT
-    } else if temporal::timestamp(text).is_some() {
+    } else if has_year && temporal::timestamp(text).is_some() {
         TIMESTAMP
     } else if text.contains(',') && groups.all(|group| !group.is_empty() && are_digits(group)) {
         COMMAS

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tailrace_core::{Result, Table, fatal};
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::record::{Cell, Image, Kind, Record};
+use crate::record::{Cell, Form, Image, Kind, Record};
 use crate::value::{Decoder, Out};
 
 /// A cell for each column.
@@ -43,6 +43,7 @@ pub struct Layout {
     /// The columns whose types do not come from their values, which so may not fit.
     pub given_types: Vec<usize>,
     pub files: Vec<u32>,
+    pub records: u64,
 }
 
 impl Layout {
@@ -107,6 +108,9 @@ impl Layout {
 }
 
 pub fn is_empty_row(record: &Record) -> bool {
-    let is_empty = |cell: &Cell| !matches!(cell, Cell::Value(_, text) if !text.trim_ascii().is_empty());
+    let is_empty = |cell: &Cell| match cell {
+        Cell::Value(form, text) => *form == Form::Field && text.trim_ascii().is_empty(),
+        _ => true,
+    };
     record.kind == Kind::Row && record.after.iter().all(|(_, cell)| is_empty(cell))
 }

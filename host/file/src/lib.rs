@@ -22,6 +22,8 @@ mod settle;
 mod source;
 mod survey;
 mod temporal;
+#[cfg(test)]
+mod tests;
 mod type_name;
 mod value;
 

@@ -25,6 +25,12 @@ pub struct Survivor {
     pub count: u32,
 }
 
+impl Survivor {
+    fn donor(&self, column: usize) -> Option<Event> {
+        self.gaps.binary_search_by_key(&column, |gap| gap.0).map_or(Some(self.event), |gap| self.gaps[gap].1)
+    }
+}
+
 pub enum Survivors {
     /// Every row after this place.
     After(Place),
@@ -94,10 +100,8 @@ impl Settler {
             Cell::Missing => record.kind == Kind::Update && old.is_some(),
             cell => matches!(cell, Cell::Unavailable),
         };
-        let donor =
-            |column, old: &Survivor| old.gaps.iter().find(|gap| gap.0 == column).map_or(Some(old.event), |gap| gap.1);
         let gaps =
-            (0..new.len()).filter(is_gap).map(|column| (column, old.and_then(|old| donor(column, old)))).collect();
+            (0..new.len()).filter(is_gap).map(|column| (column, old.and_then(|old| old.donor(column)))).collect();
         self.rows.insert(key, Survivor { event, gaps, count: 1 });
         Ok(())
     }

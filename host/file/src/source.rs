@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use tailrace_core::{
@@ -19,6 +19,8 @@ use crate::{Files, Folder, admin};
 const OWNER: &str = "file";
 const FORMAT: u32 = 1;
 const LOOK_INTERVAL: Duration = Duration::from_millis(200);
+/// A file that is being written is left until it rests, but no longer than this.
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Stored {
@@ -63,15 +65,14 @@ impl Source for FileSource {
             Stored { format: FORMAT, settings: folder.config.digest(), ..Stored::load(state)?.unwrap_or_default() };
         let tables = state.tables(OWNER)?.into_iter().map(|table: Copied| (table.origin.table.clone(), table));
         let mut capture = Capture { feed, stored, tables: tables.collect(), unsaved: State::default() };
-        let (mut read, mut seen) = (None, None);
+        let (mut read, mut seen, mut level_at) = (None, None, Instant::now());
         self.requests.rewind();
         loop {
             let requests = self.requests.take()?;
             let is_asked = !requests.is_empty();
             requests.into_iter().try_for_each(|request| capture.heed(request))?;
             let (time, now) = (calendar::now() as u64, Some(list(&folder.config.path).ok()));
-            // A file that is being written is left until it rests.
-            if is_asked || read.is_none() || (now != read && now == seen) {
+            if is_asked || read.is_none() || (now != read && (now == seen || level_at.elapsed() > LONGEST_WAIT)) {
                 match folder.read(feed.stop()).and_then(|files| files.check_whole().map(|()| files)) {
                     Ok(files) => capture.catch_up(&files, time).inspect_err(|_| folder.forget())?,
                     Err(error) if self.once || error.next != Next::Stop => return Err(error),
@@ -81,6 +82,9 @@ impl Source for FileSource {
             }
             if self.once {
                 return Ok(());
+            }
+            if now == read {
+                level_at = Instant::now();
             }
             seen = now;
             feed.stop().sleep(LOOK_INTERVAL)?;
@@ -130,8 +134,8 @@ impl Capture<'_> {
                 let origin = Origin { copy: position, ..table.origin.clone() };
                 let table = Arc::new(Table { origin: origin.clone(), ..(*table).clone() });
                 self.record(&origin, None);
-                let tables = vec![table.clone()];
-                self.feed.notify(Notice::Copy(NewCopy { origin, tables, estimated_rows: 0, is_skipped: false }))?;
+                let (tables, estimated_rows) = (vec![table.clone()], files.estimated_rows(&table.name));
+                self.feed.notify(Notice::Copy(NewCopy { origin, tables, estimated_rows, is_skipped: false }))?;
                 copies.insert(table.name.clone(), table);
             }
         }

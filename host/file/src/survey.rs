@@ -11,7 +11,7 @@ use crate::folder::Entry;
 use crate::infer::Guess;
 use crate::layout::{Layout, Names};
 use crate::logical::Schema;
-use crate::record::{Cell, Record, scan};
+use crate::record::{Cell, Kind, Record, scan};
 use crate::{Config, MOST_COLUMNS, MOST_TABLES, Settings};
 
 pub struct Survey {
@@ -26,6 +26,7 @@ struct Sketch {
     settings: Settings,
     is_of_events: bool,
     files: Vec<u32>,
+    records: u64,
     names: Names,
     columns: Vec<Evidence>,
     last_schema: Option<Rc<Schema>>,
@@ -64,7 +65,7 @@ pub fn survey(config: &Config, entries: &[Entry], stop: &Signal) -> Result<Surve
     }
     check_names(config, &sketches)?;
     let selected = sketches.into_iter().filter_map(|(name, sketch)| Some((name, sketch?)));
-    let layouts = selected.map(|(name, sketch)| Ok((name.clone(), sketch.finish(name, entries)?)));
+    let layouts = selected.map(|(name, sketch)| Ok((name.clone(), sketch.finish(name, entries, &mut warnings)?)));
     Ok(Survey { layouts: layouts.collect::<Result<_>>()?, digests, warnings })
 }
 
@@ -97,6 +98,7 @@ impl Sketch {
     }
 
     fn see(&mut self, record: &Record, file: u32, entries: &[Entry]) -> Result<()> {
+        self.records += u64::from(record.kind != Kind::Header);
         match self.files.last() {
             Some(&last) if last == file => {}
             Some(&last) if !self.is_of_events || !record.is_event() => {
@@ -151,7 +153,7 @@ impl Sketch {
         Ok(&mut self.columns[index])
     }
 
-    fn finish(self, name: TableName, entries: &[Entry]) -> Result<Layout> {
+    fn finish(self, name: TableName, entries: &[Entry], warnings: &mut Vec<String>) -> Result<Layout> {
         let (names, path) = (self.names.all(), entries[self.files[0] as usize].path.display());
         if names.is_empty() {
             return Err(fatal!("{path}: no row of {name} has a column; add one, or `exclude` the table"));
@@ -176,6 +178,12 @@ impl Sketch {
             };
             let guessed = || evidence.guess.scalar(self.is_of_events).map(Type::from).map_err(ambiguous);
             let ty = evidence.declared.or(evidence.stated).map_or_else(guessed, Ok)?;
+            warnings.extend(evidence.guess.stray.map(|line| {
+                format!(
+                    "{path}:{line}: column {column} is text, because this value is unlike those before it; correct it, \
+                     or give the column a type in `types`"
+                )
+            }));
             // By its name and not its place, or a column that moves would look renamed.
             let id = ((xxh3_64(column.as_bytes()) >> 34) as u32..).find(|&id| ids.insert(id));
             columns.push(Column { name: column.clone(), ty, id });
@@ -190,6 +198,7 @@ impl Sketch {
             is_key_given: self.settings.key.is_some(),
             given_types: given.map(|(index, _)| index).collect(),
             files: self.files,
+            records: self.records,
             names: self.names,
         })
     }
