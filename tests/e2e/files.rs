@@ -23,15 +23,19 @@ fn the_embedded_example_is_copied_once_and_again_when_its_settings_change() {
     let pipeline = embedded();
     pipeline.check().succeeds().never_mentions("warning");
     pipeline.run_once().succeeds();
-    assert_ok(has(&pipeline, "FROM public.customers WHERE id = 1", &["1,Ada Okafor,ada@example.com,02134"]));
+    assert_ok(has(&pipeline, "FROM public.customers WHERE id = 1", &["1 | Ada Okafor | ada@example.com | 02134"]));
     // Order 2 enters the filter by an update that lacks its document.
     let orders = "SELECT id, status, total, doc_shipping_city FROM public.orders";
     assert_ok(has(
         &pipeline,
         orders,
-        &["1,shipped,41.00,Boston", "2,paid,18.00,New York", "5,paid,19.00,San Francisco"],
+        &["1 | shipped | 41.00 | Boston", "2 | paid | 18.00 | New York", "5 | paid | 19.00 | San Francisco"],
     ));
-    assert_ok(has(&pipeline, "FROM public.orders_doc_items", &["1,0,tea,3", "1,1,mug,1", "2,0,pot,1", "5,0,tea,2"]));
+    assert_ok(has(
+        &pipeline,
+        "FROM public.orders_doc_items",
+        &["1 | 0 | tea | 3", "1 | 1 | mug | 1", "2 | 0 | pot | 1", "5 | 0 | tea | 2"],
+    ));
     pipeline.run_once().succeeds().never_mentions("copying");
 
     pipeline.configure("tables.'public.customers'.types.zip = 'int'");
@@ -65,7 +69,7 @@ fn files_are_watched_and_every_command_works(route: Route) {
     // The files are the same, so it is the stage that has to ask for the copy.
     pipeline.configure("transforms = []");
     pipeline.run_once().succeeds();
-    assert_ok(has(&pipeline, "FROM public.customers", &["x,7"]));
+    assert_ok(has(&pipeline, "FROM public.customers", &["x | 7"]));
     pipeline.command("drop", &["--yes"]).succeeds().prints(&["removed"]);
 }
 
