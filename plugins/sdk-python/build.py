@@ -21,4 +21,5 @@ command = [
     *("--export-interface-name", "tailrace:plugin/transform@0.1.0=tailrace_component"),
     *("componentize", "tailrace_component", "--python-path", ".", "--python-path", str(sdk), "--output", sys.argv[1]),
 ]
-sys.exit(subprocess.call(command, env={**os.environ, "VIRTUAL_ENV": sys.prefix}))
+# The tool's own backtrace would bury the traceback of a mistake in plugin.py.
+sys.exit(subprocess.call(command, env={**os.environ, "VIRTUAL_ENV": sys.prefix, "RUST_BACKTRACE": "0"}))

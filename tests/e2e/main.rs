@@ -11,6 +11,7 @@ mod documents;
 mod faults;
 mod files;
 mod gaps;
+mod languages;
 mod mistakes;
 mod prerequisites;
 mod random;

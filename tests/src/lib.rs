@@ -17,10 +17,11 @@ mod wait;
 
 pub use bank::{Auditor, Bank};
 pub use database::{Database, OpenTransaction};
-pub use paths::{postgres_tool, repository, tools};
+pub use paths::{postgres_tool, repository, tailrace, tools};
 pub use pipeline::{Pipeline, Route};
 pub use process::{Outcome, Process, Signal};
 pub use rows::Rows;
+pub use scratch::Scratch;
 pub use servers::{Certificates, Kafka, Postgres, Registry, Relay, SecureProxy, Shutdown};
 pub use setting::setting;
 pub use soak::soak;
