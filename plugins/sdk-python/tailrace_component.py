@@ -3,8 +3,7 @@
 It is imported at build time, and the component is a snapshot of the interpreter after that.
 """
 
-# `strptime` imports this on first use, when there are no files to import from.
-import _strptime  # type: ignore[import-not-found]  # noqa: F401
+import codecs
 import importlib
 import io
 import sys
@@ -16,6 +15,11 @@ from wit_world.imports import types as wit
 import tailrace_plugin
 from tailrace_plugin.binding import MistakeError
 from tailrace_plugin.runner import Runner
+
+# Python imports these on first use, when there are no files to import from.
+importlib.import_module("_strptime")
+for _encoding in ("ascii", "cp1252", "idna", "latin-1", "punycode", "utf-8-sig", "utf-16", "utf-16-be", "utf-16-le"):
+    codecs.lookup(_encoding)
 
 if isinstance(sys.stdout, io.TextIOWrapper):
     # The interpreter never exits, so nothing else would flush it.

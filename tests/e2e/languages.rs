@@ -72,7 +72,7 @@ impl Project {
         assert!(tested.stderr.contains("saw row 2"), "{tested}");
 
         self.write_every_type_test(&[1, 13, 2]);
-        plugin(&folder, &["test", "tests/types.toml"]).fails(&["public.types", "id = 13", exception]);
+        plugin(&folder, &["test", "tests/types.toml"]).exits(1).prints(&["public.types", "id = 13", exception]);
     }
 
     /// The first row has each value alone and in a list, and the others have NULLs.
