@@ -64,7 +64,8 @@ function each(one) {
 
 /** @param {any} buffers @param {Storage} storage @returns {any[]} */
 function unpack(buffers, storage) {
-  if (storage === "strings") return split(buffers.data, buffers.offsets);
+  // The bindings have globals of their own, so their arrays are no `instanceof Uint8Array` here.
+  if (storage === "strings") return split(new Uint8Array(buffers.data), buffers.offsets);
   if (storage === "texts") {
     // One call for the whole column, where its offsets in bytes are also offsets in characters.
     const whole = decoder.decode(buffers.data);
