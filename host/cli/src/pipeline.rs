@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use tailrace_core::{Admin, Audit, Patterns, Requests, Result, Signal, Source, State, TableName, fatal};
 use tailrace_duckdb::{Access, DuckDb};
@@ -19,9 +18,6 @@ use crate::spec::{
     self, FileSpec, KafkaSpec, NewTables, PostgresSpec, Purpose, SourceSpec, Spec, StageName, TableSpec, TargetKind,
     TransformSpec,
 };
-
-const INTERVAL: Duration = Duration::from_millis(250);
-const CYCLE_BYTES: usize = 64 << 20;
 
 pub struct Pipeline {
     pub spec: Spec,
@@ -265,11 +261,12 @@ impl Pipeline {
                 "the target's `schema` cannot be empty or _tailrace; give another, or leave the key out"
             ));
         }
+        let usual = tailrace_sql::Options::new(&self.spec.name.0);
         Ok(tailrace_sql::Options {
-            pipeline: self.spec.name.0.clone(),
             schema: target.schema.clone(),
-            interval: target.interval.unwrap_or(INTERVAL),
-            cycle_bytes: target.cycle_bytes.map_or(CYCLE_BYTES, Into::into),
+            interval: target.interval.unwrap_or(usual.interval),
+            cycle_bytes: target.cycle_bytes.map_or(usual.cycle_bytes, Into::into),
+            ..usual
         })
     }
 }

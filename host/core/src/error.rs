@@ -19,6 +19,8 @@ pub enum Next {
 #[derive(Clone, Debug)]
 pub struct Error {
     pub next: Next,
+    /// A target refuses some row, and would take the others.
+    pub is_rejection: bool,
     message: String,
     /// The table of the row that the message names, and the words that name it.
     row: Option<(Arc<Table>, String)>,
@@ -26,7 +28,11 @@ pub struct Error {
 
 impl Error {
     pub fn new(next: Next, message: impl Into<String>) -> Self {
-        Self { next, message: message.into(), row: None }
+        Self { next, is_rejection: false, message: message.into(), row: None }
+    }
+
+    pub fn rejection(message: impl Into<String>) -> Self {
+        Self { is_rejection: true, ..Self::new(Next::Stop, message) }
     }
 
     pub fn interrupted() -> Self {

@@ -10,9 +10,11 @@ mod error;
 mod event;
 mod feed;
 mod finding;
+mod packing;
 mod pattern;
 mod plugin;
 mod request;
+mod sieve;
 mod stage;
 mod state;
 mod table;
@@ -33,7 +35,8 @@ pub use plugin::{
     Rejection, Transformer,
 };
 pub use request::{Request, Requests, Spoiled};
-pub use stage::{Claim, Commit, Pace, Sink, Source};
+pub use sieve::{Keys, Sieve, Sifted};
+pub use stage::{Claim, Commit, Effort, Pace, Rejected, Sink, Source};
 pub use state::State;
 pub use table::{Column, Identity, Origin, Table, TableName};
 pub use types::{Scalar, Type};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Boundary, Error, Event, Feed, Result, Spoiled, State, calendar, fatal};
+use crate::{Boundary, Changes, Error, Event, Feed, Result, Spoiled, State, calendar, fatal};
 
 pub trait Source: Send {
     /// Sends, in commit order, exactly the events that follow the boundary at which `state` was committed.
@@ -24,7 +24,7 @@ pub trait Sink {
 
     /// Makes all that was written, and the boundary's state, durable and visible together; or fails and does neither.
     /// After an error the sink is dropped.
-    fn commit(&mut self, boundary: &Boundary) -> Result<Commit>;
+    fn commit(&mut self, boundary: &Boundary, effort: Effort) -> Result<Commit>;
 
     /// Called often while there is nothing to write. `quiet` is the time since the last write or commit.
     fn rest(&mut self, quiet: Duration) -> Result<()>;
@@ -65,8 +65,25 @@ pub struct Pace {
     pub is_log: bool,
 }
 
+/// The stage's time on a cycle, before its sink.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Effort {
+    /// Waiting for a source that had more to send.
+    pub read: Duration,
+    pub transform: Duration,
+}
+
+/// The changes to one key, in order, and why they cannot land.
+pub struct Rejected {
+    pub changes: Vec<Changes>,
+    pub cause: String,
+}
+
 pub enum Commit {
-    Done,
+    /// With what the log should say of the cycle, if anything.
+    Done(String),
+    /// The target refuses these, and the sink has let go of them. Stop, or keep them and commit again.
+    Rejected(Vec<Rejected>),
     /// Nothing was committed, because these changes need rows that the target lacks. Write `Notice::Spoiled` and commit
     /// again.
     Refused(Spoiled),

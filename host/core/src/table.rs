@@ -69,6 +69,10 @@ pub enum Identity {
 }
 
 impl Identity {
+    pub fn is_key(&self) -> bool {
+        matches!(self, Self::Key(_))
+    }
+
     /// The columns that tell all rows apart.
     pub fn key(&self) -> Vec<usize> {
         match self {

@@ -6,8 +6,8 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::TimestampMicrosecondType;
 use arrow_array::{ArrayRef, FixedSizeBinaryArray, ListArray};
 use arrow_schema::DataType;
-use tailrace_core::{Result, Signal, TableName};
-use tailrace_sql::{Client, Dialect, Field};
+use tailrace_core::{Result, Signal, TableName, Type};
+use tailrace_sql::{Client, Dialect, Field, Pipeliner};
 use uuid::Uuid;
 
 use crate::dialect::DuckDialect;
@@ -72,26 +72,23 @@ impl Client for DuckDb {
         Ok(())
     }
 
-    fn scan(
-        &mut self,
-        table: &TableName,
-        fields: &[Field],
-        visit: &mut dyn FnMut(Vec<ArrayRef>) -> Result<()>,
-    ) -> Result<bool> {
-        let names: Vec<_> = fields.iter().map(|field| self.dialect.identifier(&field.name)).collect();
-        let select = format!("SELECT {} FROM {}", names.join(", "), self.dialect.table(table));
+    fn scan(&mut self, sql: &str, types: &[Type], visit: &mut dyn FnMut(Vec<ArrayRef>) -> Result<()>) -> Result<bool> {
         // Each block is read once, so caching it only takes memory.
         self.execute(&format!("SET memory_limit = '{}'", memory_limit()))?;
         self.connection()?
-            .scan(&select, |arrays| {
-                let arrays = arrays.iter().zip(fields).map(|(array, field)| conform(array, &field.ty.arrow()));
+            .scan(sql, |arrays| {
+                let arrays = arrays.iter().zip(types).map(|(array, ty)| conform(array, &ty.arrow()));
                 arrays.collect::<Option<_>>().map_or(Ok(false), |arrays| visit(arrays).map(|()| true))
             })
             .map_err(grow_memory)
     }
 
-    fn loads_in_transactions(&self) -> bool {
-        true
+    fn has_savepoints(&self) -> bool {
+        false
+    }
+
+    fn pipeliner(&mut self) -> Option<&mut dyn Pipeliner> {
+        None
     }
 
     fn give_way(&mut self, quiet: Duration) -> Result<()> {

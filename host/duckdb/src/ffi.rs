@@ -48,6 +48,12 @@ unsafe fn error(message: *const c_char) -> Error {
     let may_pass = ["No space left on device", "Disk quota exceeded", "Could not set lock"]
         .iter()
         .any(|words| message.contains(words));
+    if ["Constraint Error", "Conversion Error", "constraint failed", "constraint violat"]
+        .iter()
+        .any(|words| message.contains(words))
+    {
+        return Error::rejection(format!("DuckDB: {message}"));
+    }
     Error::new(if may_pass { Next::Retry } else { Next::Stop }, format!("DuckDB: {message}"))
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use tailrace_core::{Boundary, BoundaryKind, Event, Notice, Pace, Signal, State};
+use tailrace_core::{Boundary, BoundaryKind, Effort, Event, Notice, Pace, Signal, State};
 
 /// Under a backlog that arrives slowly, the target still moves this often.
 const LONGEST_CYCLE: Duration = Duration::from_secs(5);
@@ -15,6 +15,7 @@ pub struct Cycle {
     state: State,
     changes: usize,
     bytes: usize,
+    pub effort: Effort,
     /// Something waits for the very next checkpoint: a finished copy, or the readers of a continuation.
     urgent: bool,
     opened: Option<Instant>,
@@ -30,6 +31,7 @@ impl Cycle {
             state: State::default(),
             changes: 0,
             bytes: 0,
+            effort: Effort::default(),
             urgent: false,
             opened: None,
             last_commit: None,
@@ -71,6 +73,11 @@ impl Cycle {
             Some(boundary) if boundary.caught_up => self.until_interval().min(Signal::TICK),
             _ => Signal::TICK,
         }
+    }
+
+    /// The source has begun to send, and has not caught up.
+    pub fn awaits_source(&self) -> bool {
+        self.opened.is_some() && !self.boundary.as_ref().is_some_and(|boundary| boundary.caught_up)
     }
 
     fn until_interval(&self) -> Duration {

@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use tailrace_core::{
-    BoundaryKind, Claim, Commit, Error, Event, Inbox, Next, Notice, Op, Patterns, Received, Request, Requests, Result,
-    Signal, Sink, Source, Spoiled, TableName, fatal, feed,
+    BoundaryKind, Claim, Commit, Error, Event, Inbox, Next, Notice, Op, Patterns, Received, Rejected, Request,
+    Requests, Result, Signal, Sink, Source, Spoiled, TableName, fatal, feed,
 };
 
 use crate::cycle::Cycle;
@@ -113,7 +113,11 @@ impl Pump<'_, '_> {
     /// Returns the tables that are not up to date, and whether all that arrived is committed.
     fn run(mut self) -> Result<(Vec<Lag>, bool)> {
         loop {
-            match self.inbox.receive(self.cycle.patience()) {
+            let (asked, received) = (Instant::now(), self.inbox.receive(self.cycle.patience()));
+            if self.cycle.awaits_source() {
+                self.cycle.effort.read += asked.elapsed();
+            }
+            match received {
                 Received::Event(Event::Boundary(boundary)) => self.cycle.reach(boundary),
                 Received::Event(event) => self.write(event)?,
                 Received::Nothing => self.sink.rest(self.cycle.quiet())?,
@@ -124,6 +128,7 @@ impl Pump<'_, '_> {
             }
         }
         self.commit()?;
+        self.sink.rest(Duration::MAX)?;
         Ok((self.flow.lags(), self.cycle.is_empty()))
     }
 
@@ -143,7 +148,9 @@ impl Pump<'_, '_> {
     }
 
     fn pass(&mut self, event: Event) -> Result<()> {
-        for event in self.flow.pass(event)? {
+        let (started, events) = (Instant::now(), self.flow.pass(event)?);
+        self.cycle.effort.transform += started.elapsed();
+        for event in events {
             if let Event::Notice(Notice::Spoiled(spoiled)) = &event {
                 self.stage.request(spoiled)?;
             }
@@ -156,19 +163,30 @@ impl Pump<'_, '_> {
     fn commit(&mut self) -> Result<()> {
         let Some(mut boundary) = self.cycle.take_boundary() else { return Ok(()) };
         let (started, kind) = (Instant::now(), boundary.kind);
-        loop {
+        let summary = loop {
             self.flow.save(&mut boundary);
-            match self.sink.commit(&boundary)? {
-                Commit::Done => break,
+            match self.sink.commit(&boundary, self.cycle.effort)? {
+                Commit::Done(summary) => break summary,
                 Commit::Refused(spoiled) => self.pass(Event::Notice(Notice::Spoiled(spoiled)))?,
+                Commit::Rejected(rejected) => {
+                    let Some(Rejected { changes, cause }) = rejected.first() else { continue };
+                    let error =
+                        fatal!("{cause}; change the target's table, or mend the row and run `tailrace refresh`");
+                    return Err(changes.last().map_or(error.clone(), |last| error.in_row(last, last.len() - 1)));
+                }
             }
-        }
+        };
         self.inbox.acknowledge(boundary.receipt);
         let changes = self.cycle.restart(kind);
         // A log commits many times a second; users watch the target's cycles.
         let quietly = changes == 0 || self.sink.pace().is_log || kind == BoundaryKind::Continuation;
         let level = if quietly { log::Level::Debug } else { log::Level::Info };
-        log::log!(level, "{}: committed {changes} changes in {} ms", self.stage.name, started.elapsed().as_millis());
+        log::log!(
+            level,
+            "{}: committed {changes} changes in {} ms{summary}",
+            self.stage.name,
+            started.elapsed().as_millis()
+        );
         Ok(())
     }
 }

@@ -9,8 +9,8 @@ use rdkafka::Message;
 use rdkafka::message::OwnedMessage;
 use serde::{Deserialize, Serialize};
 use tailrace_core::{
-    Boundary, Changes, Claim, Commit, Event, NewCopy, Notice, Pace, Result, Sink, State, Table, TableName, calendar,
-    fatal,
+    Boundary, Changes, Claim, Commit, Effort, Event, NewCopy, Notice, Pace, Result, Sink, State, Table, TableName,
+    calendar, fatal,
 };
 
 use crate::avro::{self, Encoder, Part};
@@ -199,7 +199,7 @@ impl Sink for KafkaSink {
         }
     }
 
-    fn commit(&mut self, Boundary { kind, state, reach, .. }: &Boundary) -> Result<Commit> {
+    fn commit(&mut self, Boundary { kind, state, reach, .. }: &Boundary, _: Effort) -> Result<Commit> {
         self.begin()?;
         let (topic, mut landed) = (self.log.journal().name, self.sender.flush()?.into_iter());
         self.entries.push(Entry::Boundary { kind: *kind, reach: *reach, written_at: calendar::now() });
@@ -217,7 +217,7 @@ impl Sink for KafkaSink {
             self.put(&topic, None, Some(&json(&record)))?;
             self.stored.next_number += 1;
         }
-        self.end(state).map(|()| Commit::Done)
+        self.end(state).map(|()| Commit::Done(String::new()))
     }
 
     fn rest(&mut self, _: Duration) -> Result<()> {

@@ -1,109 +1,196 @@
-//! Applies a staged run with a delete and an insert.
+//! The steps that apply a staged run: complete the partial rows, remove, and add.
 
-use tailrace_core::{Identity, Result};
+use tailrace_core::{Identity, TableName};
 
-use crate::landing::Landed;
-use crate::staging::{Added, Partial, Staged};
-use crate::{Client, Dialect, Field};
+use crate::TableOptions;
+use crate::bounds::between;
+use crate::chronicle::{Effect, Manner};
+use crate::coalesce::Place;
+use crate::layout::{DELETED, DELETED_AT, Mode, VALID_FROM, VALID_TO};
+use crate::rows::{Rows, all_of, list};
+use crate::staging::{Partial, Staged};
+use crate::step::{Goal, Step, Surprise};
 
-fn joined(parts: impl Iterator<Item = String>, separator: &str) -> String {
-    parts.collect::<Vec<_>>().join(separator)
+pub struct Applier<'a> {
+    pub rows: Rows<'a>,
+    pub effect: &'a Effect,
+    pub options: &'a TableOptions,
+    /// An earlier run of this cycle has changed the table, perhaps within the same source transaction.
+    pub is_sequel: bool,
 }
 
-/// Applies one table's runs. Returns false if the target lacks a row that an update needs; the transaction must then be
-/// rolled back.
-pub fn apply(runs: &[&Staged], client: &mut dyn Client, landed: &Landed) -> Result<bool> {
-    // Runs of inserts share no key, so none has to search the rows that the others add.
-    for together in runs.chunk_by(|a, b| a.only_inserts && b.only_inserts) {
-        for (statement, rows) in
-            together.iter().flat_map(|run| run.removals(client.dialect(), landed)).collect::<Vec<_>>()
-        {
-            let changed = client.execute(&statement)?;
-            if rows.is_some_and(|rows| rows != changed) {
-                return Ok(false);
+impl Applier<'_> {
+    pub fn steps(&self, staged: &Staged) -> Vec<Step> {
+        let (Effect { net, times, manner, .. }, mut steps) = (self.effect, Vec::new());
+        let table = |name: &TableName| self.rows.dialect.table(name);
+        let added = staged.added.as_ref().map(table).unwrap_or_default();
+        steps.extend(staged.partial.as_ref().map(|partial| self.complete(partial, &added)));
+        if let Some(place) = net.truncate {
+            let at = if times.is_empty() { String::new() } else { self.rows.instant(times.get(place)) };
+            steps.push(Step::plain(self.removal(None, &at, Vec::new())));
+        }
+        match (staged.removed.as_ref().map(table), &self.rows.table.identity) {
+            (Some(removed), Identity::Multiset) => steps.push(self.remove_twins(&removed, &added)),
+            (Some(removed), _) => steps.extend(self.remove(&removed)),
+            (None, _) => {}
+        }
+        match manner {
+            _ if staged.added.is_none() => {}
+            Manner::Insert => steps.push(Step::plain(self.insertion(&added, Vec::new()))),
+            Manner::Merge => steps.extend(self.merge(&added)),
+        }
+        steps
+    }
+
+    /// A filter passes on deletes of rows that it never let through, and updates of rows that have just entered it.
+    fn surprise(&self, surprise: Surprise) -> Surprise {
+        if self.rows.table.identity.is_key() && self.rows.table.filtered { Surprise::Usual } else { surprise }
+    }
+
+    fn same_key(&self, key: &[usize]) -> String {
+        self.rows.same_key(key, &|column| self.rows.stored(column), &|column| self.rows.staged(column))
+    }
+
+    fn complete(&self, Partial { table, rows: count, gaps }: &Partial, added: &str) -> Step {
+        let (rows, partial, key) = (&self.rows, self.rows.dialect.table(table), self.rows.table.identity.group());
+        let cell = |i| match gaps.contains(&i) {
+            true => format!("CASE WHEN s.a{i} THEN c.c{i} ELSE s.c{i} END"),
+            false => format!("s.c{i}"),
+        };
+        let cells = list(rows.all().map(cell).chain((self.effect.manner == Manner::Merge).then(|| "s.n0".into())));
+        let among = (rows.landed.layout().mode == Mode::Append).then(|| {
+            let same = rows.same_key(key, &|i| rows.stored(i), &|i| rows.to_store(format!("s.k{i}"), i));
+            format!("EXISTS (SELECT 1 FROM {partial} s WHERE {same})")
+        });
+        let (current, same) = (rows.current(among), rows.same_key(key, &|i| format!("c.c{i}"), &|i| format!("s.k{i}")));
+        Step::aiming(
+            format!("INSERT INTO {added} SELECT {cells} FROM {partial} s JOIN ({current}) c ON {same}"),
+            Goal(*count, Surprise::Fatal),
+        )
+    }
+
+    /// Ends, in the mode's way and at the time `at`, the rows that meet the conditions with those of `staged`.
+    fn removal(&self, staged: Option<&str>, at: &str, conditions: Vec<String>) -> String {
+        let (rows, name) = (&self.rows, |name| self.rows.dialect.identifier(name));
+        let (target, conditions) = (rows.target(), all_of(rows.alive().into_iter().chain(conditions)));
+        let joined = |word: &str| staged.map(|staged| format!(" {word} {staged} s")).unwrap_or_default();
+        let marks = match rows.landed.layout().mode {
+            Mode::SoftDelete => format!("{} = TRUE, {} = {at}", name(DELETED), name(DELETED_AT)),
+            Mode::History => format!("{} = {at}", name(VALID_TO)),
+            Mode::Mirror | Mode::Append => {
+                return format!("DELETE FROM {target} t{} WHERE {conditions}", joined("USING"));
             }
-        }
-        together.iter().try_for_each(|run| run.add(client, landed))?;
-    }
-    Ok(true)
-}
-
-impl Staged {
-    /// A staged cell. The target's column may have been widened since.
-    fn cell(&self, prefix: char, column: usize, fields: &[Field], dialect: &dyn Dialect) -> String {
-        match fields[column].ty == self.table.columns[column].ty {
-            true => format!("s.{prefix}{column}"),
-            false => format!("CAST(s.{prefix}{column} AS {})", dialect.column_type(fields[column].ty)),
-        }
+        };
+        format!("UPDATE {target} t SET {marks}{} WHERE {conditions}", joined("FROM"))
     }
 
-    fn add(&self, client: &mut dyn Client, landed: &Landed) -> Result<()> {
-        let (dialect, fields) = (client.dialect(), landed.fields(&self.table));
-        match &self.added {
-            Added::Chunks(chunks) if chunks.is_empty() => Ok(()),
-            Added::Chunks(chunks) => client.load(landed.place(), &fields, &mut chunks.iter().cloned().map(Ok)),
-            Added::Table(added) => {
-                let names = joined(fields.iter().map(|field| dialect.identifier(&field.name)), ", ");
-                let cells = joined((0..fields.len()).map(|column| self.cell('c', column, &fields, dialect)), ", ");
-                let (target, added) = (dialect.table(landed.place()), dialect.table(added));
-                client.execute(&format!("INSERT INTO {target} ({names}) SELECT {cells} FROM {added} s")).map(drop)
-            }
+    /// The conditions for the staged rows with `places`, and the same for the rows that those fail to find.
+    ///
+    /// The bounds of a key hold for the target's rows too. Those of another column do not if an update has changed it,
+    /// so they are only a first guess.
+    fn narrowed(&self, conditions: Vec<String>, places: &[Place], guesses: bool) -> Vec<Vec<String>> {
+        let (table, key) = (self.rows.table, self.rows.table.identity.group());
+        let bounds = |column| between(&self.rows, &self.effect.run, column, places);
+        let sure: Vec<_> = conditions.into_iter().chain(key.iter().filter_map(|&column| bounds(column))).collect();
+        let declared = self.options.partition.iter().chain(&self.options.sort).filter(|_| guesses);
+        let declared = declared.filter_map(|name| table.columns.iter().position(|column| column.name == *name));
+        let guessed: Vec<_> = declared.filter(|column| !key.contains(column)).filter_map(bounds).collect();
+        match guessed.is_empty() {
+            true => vec![sure],
+            false => vec![
+                [&sure[..], &guessed].concat(),
+                [sure, vec![format!("({}) IS NOT TRUE", all_of(guessed))]].concat(),
+            ],
         }
     }
 
-    /// The statements that come before the insert, each with the number of rows that it must change.
-    fn removals(&self, dialect: &dyn Dialect, landed: &Landed) -> Vec<(String, Option<u64>)> {
-        let (target, fields) = (dialect.table(landed.place()), landed.fields(&self.table));
-        let all = || 0..fields.len();
-        let name = |i: usize| dialect.identifier(&fields[i].name);
-        let staged = |prefix, column| self.cell(prefix, column, &fields, dialect);
-        let equals = if self.table.has_null_keys { "IS NOT DISTINCT FROM" } else { "=" };
-        let same_key = |prefix| {
-            joined(
-                self.table.identity.group().iter().map(|&i| format!("t.{} {equals} {}", name(i), staged(prefix, i))),
-                " AND ",
+    fn remove(&self, removed: &str) -> Vec<Step> {
+        let (rows, removals) = (&self.rows, &self.effect.net.removed);
+        let same = self.same_key(rows.table.identity.group());
+        let is_counted = rows.table.identity.is_key() && !rows.table.filtered;
+        let step = |stored: Option<u64>| {
+            let places = removals.iter().filter(|removal| stored.is_none_or(|stored| removal.stored == stored));
+            let places: Vec<_> = places.map(|removal| removal.place).collect();
+            let conditions =
+                [same.clone()].into_iter().chain(stored.map(|stored| format!("s.n0 = {stored}"))).collect();
+            let attempts = self.narrowed(conditions, &places, stored == Some(1)).into_iter();
+            let attempts = attempts.map(|conditions| self.removal(Some(removed), "s.t0", conditions)).collect();
+            let goal = stored.map(|stored| {
+                Goal(stored * places.len() as u64, [Surprise::Existing, Surprise::Missing][stored as usize])
+            });
+            (!places.is_empty()).then(|| Step { attempts, goal, ..Step::default() })
+        };
+        let kinds: &[_] = if is_counted { &[Some(1), Some(0)] } else { &[None] };
+        let unseen = (self.is_sequel && rows.landed.layout().mode == Mode::History).then(|| {
+            let momentary = format!("{} = s.t0 AND {} = s.t0", rows.own(VALID_FROM), rows.own(VALID_TO));
+            let conditions = all_of(rows.ours().into_iter().chain([same.clone(), momentary]));
+            Step::plain(format!("DELETE FROM {} t USING {removed} s WHERE {conditions}", rows.target()))
+        });
+        kinds.iter().copied().filter_map(step).chain(unseen).collect()
+    }
+
+    /// Not every target can delete some of a row's twins, so all go and the survivors are added again.
+    fn remove_twins(&self, removed: &str, added: &str) -> Step {
+        let rows = &self.rows;
+        let same = rows.same_row(&|column| rows.stored(column), &|column| rows.staged(column));
+        let numbered = format!(
+            "SELECT s.*, row_number() OVER (PARTITION BY s.n1) AS twin FROM {removed} s JOIN {} t ON {}",
+            rows.target(),
+            all_of(rows.ours().into_iter().chain([same.clone()]))
+        );
+        let cells = list(rows.all().map(|column| format!("c{column}")));
+        let goal = Goal(self.effect.net.removed.iter().map(|removal| removal.stored).sum(), Surprise::Missing);
+        Step {
+            prelude: Some(format!("INSERT INTO {added} SELECT {cells} FROM ({numbered}) numbered WHERE twin > n0")),
+            ..Step::aiming(self.removal(Some(removed), "", vec![same]), goal)
+        }
+    }
+
+    fn insertion(&self, added: &str, conditions: Vec<String>) -> String {
+        let place = |name: &String| self.rows.table.columns.iter().position(|column| column.name == *name);
+        let sorted = list(self.options.sort.iter().filter_map(place).map(|column| format!("s.c{column}")));
+        let order = if sorted.is_empty() { sorted } else { format!(" ORDER BY {sorted}") };
+        let cells = self.rows.all().map(|column| self.rows.staged(column));
+        self.rows.insert(cells, &format!("FROM {added} s WHERE {}{order}", all_of(conditions)))
+    }
+
+    /// Each row is looked for once, unless the target is not as expected.
+    fn merge(&self, added: &str) -> Vec<Step> {
+        let (rows, Effect { net, is_stored, .. }) = (&self.rows, self.effect);
+        let (key, target) = (rows.table.identity.key(), rows.target());
+        let same = || rows.ours().into_iter().chain([self.same_key(&key)]);
+        let kind = |stored: u8| format!("s.n0 = {stored}");
+        // A key may have changed to one that is equal, such as 1.00 for 1.0.
+        let cells = list(rows.all().map(|column| format!("{} = {}", rows.name(column), rows.staged(column))));
+        let update = |conditions| {
+            format!("UPDATE {target} t SET {cells} FROM {added} s WHERE {}", all_of(same().chain(conditions)))
+        };
+        let insert = |stored| {
+            self.insertion(
+                added,
+                vec![kind(stored), format!("NOT EXISTS (SELECT 1 FROM {target} t WHERE {})", all_of(same()))],
             )
         };
-        let added = if let Added::Table(table) = &self.added { dialect.table(table) } else { String::new() };
-
-        let mut statements = Vec::new();
-        if self.truncate {
-            statements.push((format!("DELETE FROM {target}"), None));
+        let places = net.added.iter().copied().chain(net.mosaics.iter().map(|mosaic| mosaic.place));
+        let (old, new): (Vec<_>, Vec<_>) = places.partition(|&place| is_stored.get(place));
+        let mut steps = Vec::new();
+        if !old.is_empty() {
+            let attempts = self.narrowed(vec![kind(1)], &old, true).into_iter().map(update).collect();
+            let goal = Some(Goal(old.len() as u64, self.surprise(Surprise::Missing)));
+            steps.push(Step { attempts, goal, mend: Some(insert(1)), prelude: None });
         }
-        if let Some(Partial { table: partial, rows, gaps }) = &self.partial {
-            let cell = |i| match gaps.contains(&i) {
-                true => format!("CASE WHEN s.a{i} THEN t.{} ELSE {} END", name(i), staged('c', i)),
-                false => format!("s.c{i}"),
-            };
-            let (cells, partial) = (joined(all().map(cell), ", "), dialect.table(partial));
-            let complete =
-                format!("INSERT INTO {added} SELECT {cells} FROM {partial} s JOIN {target} t ON {}", same_key('k'));
-            statements.push((complete, Some(*rows)));
-        }
-        if let Some(removed) = self.removed.as_ref().map(|table| dialect.table(table)) {
-            let mut matches = same_key('c');
-            if self.table.identity == Identity::Multiset {
-                // Not every target can delete some of a row's twins, so all go and the survivors are added again.
-                let exact = |expression: String, i: usize| dialect.exact(&expression, fields[i].ty);
-                let same = |i| {
-                    format!("{} IS NOT DISTINCT FROM {}", exact(format!("t.{}", name(i)), i), exact(staged('c', i), i))
-                };
-                matches = joined(all().map(same), " AND ");
-                let (cells, twins) = (
-                    joined(all().map(|i| format!("c{i}")), ", "),
-                    joined(all().map(|i| exact(format!("s.c{i}"), i)), ", "),
-                );
-                let numbered = format!(
-                    "SELECT s.*, row_number() OVER (PARTITION BY {twins}) AS twin \
-                     FROM {removed} s JOIN {target} t ON {matches}"
-                );
-                statements.push((
-                    format!("INSERT INTO {added} SELECT {cells} FROM ({numbered}) numbered WHERE twin > n0"),
-                    None,
-                ));
+        if !new.is_empty() {
+            let mut surprise = self.surprise(Surprise::Existing);
+            if rows.landed.layout().mode == Mode::SoftDelete {
+                // A key may well come back, so only one that was never deleted is a surprise.
+                steps.push(Step::aiming(update([rows.alive(), vec![kind(0)]].concat()), Goal(0, surprise)));
+                surprise = Surprise::Usual;
             }
-            statements.push((format!("DELETE FROM {target} t USING {removed} s WHERE {matches}"), None));
+            steps.push(Step {
+                mend: Some(update(vec![kind(0)])),
+                ..Step::aiming(insert(0), Goal(new.len() as u64, surprise))
+            });
         }
-        statements
+        steps
     }
 }

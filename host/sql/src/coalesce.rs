@@ -5,10 +5,9 @@
 //! target's row under the key that the row had *before* the run. Without a key, rows are counted instead, since
 //! `SET id = id + 1` sends 1→2 and then 2→3.
 
-use std::hash::BuildHasher;
+use tailrace_core::{Changes, Identity, Op};
 
-use hashbrown::HashTable;
-use tailrace_core::{Changes, Identity, Op, Reader};
+use crate::groups::Groups;
 
 /// A batch of the run, and a row in it.
 pub type Place = (usize, usize);
@@ -16,96 +15,69 @@ pub type Place = (usize, usize);
 /// A row that takes cells from more than one change, or from the target.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Mosaic {
+    /// The last of those changes.
+    pub place: Place,
     /// Where each column's cell is. A cell that is still absent there comes from the target.
     pub cells: Vec<Place>,
     /// A change with the key under which the target must have the row, if it must.
     pub stored_as: Option<Place>,
 }
 
+/// A key, a parent or a whole row that is to go from the target.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Removal {
+    /// Its first change in the run.
+    pub place: Place,
+    /// How many such rows the target should have.
+    pub stored: u64,
+}
+
 #[derive(Debug, Default, PartialEq)]
 pub struct Net {
     /// First remove all rows.
-    pub truncate: bool,
-    /// Keys, parents or whole rows to remove; the last with the number of twins.
-    pub removed: Vec<(Place, i64)>,
+    pub truncate: Option<Place>,
+    pub removed: Vec<Removal>,
     pub added: Vec<Place>,
     pub mosaics: Vec<Mosaic>,
+    /// With `Past::Kept`, the added rows that the run itself has ended, each with the change that did.
+    pub ended: Vec<(Place, Place)>,
 }
 
-/// An update lacks cells, and there is no row to take them from.
-#[derive(Debug, PartialEq)]
-pub struct Orphan(pub Place);
+/// What becomes of a row that a later change in the run replaces or deletes. Such a run has no truncate amid others.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Past {
+    Forgotten,
+    Kept,
+}
 
-pub fn coalesce(run: &[Changes]) -> Result<Net, Orphan> {
-    let places =
-        run.iter().enumerate().flat_map(|(b, batch)| batch.ops.iter().enumerate().map(move |(r, &op)| ((b, r), op)));
-    let last_truncate = places.clone().rfind(|&(_, op)| op == Op::Truncate).map(|(place, _)| place);
-    let places = places.skip_while(|&(place, _)| Some(place) <= last_truncate);
-    let mut net = Net { truncate: last_truncate.is_some(), ..Net::default() };
-    let table = &run[0].table;
+/// An update lacks cells, and there is no row to take them from. With the words that name it.
+#[derive(Debug, PartialEq)]
+pub struct Orphan(pub String);
+
+pub fn places(run: &[Changes]) -> impl DoubleEndedIterator<Item = (Place, Op)> + Clone {
+    run.iter().enumerate().flat_map(|(b, batch)| batch.ops.iter().enumerate().map(move |(r, &op)| ((b, r), op)))
+}
+
+pub fn coalesce(run: &[Changes], past: Past) -> Result<Net, Orphan> {
+    let truncate = places(run).rfind(|&(_, op)| op == Op::Truncate).map(|(place, _)| place);
+    let places = places(run).skip_while(|&(place, _)| Some(place) <= truncate);
+    let (table, mut net) = (&run[0].table, Net { truncate, ..Net::default() });
     let only_adds = places.clone().all(|(_, op)| matches!(op, Op::Read | Op::Insert));
     match &table.identity {
-        Identity::Key(key) => by_key(run, Groups::new(run, key), places, &mut net)?,
+        Identity::Key(key) => by_key(run, Groups::new(run, key), places, past, &mut net)?,
         _ if only_adds => net.added.extend(places.map(|(place, _)| place)),
-        Identity::Children { parent, .. } => by_parent(Groups::new(run, parent), places, &mut net),
+        Identity::Children { parent, .. } => by_parent(Groups::new(run, parent), places, past, &mut net),
         Identity::Multiset => {
             by_count(Groups::new(run, &(0..table.columns.len()).collect::<Vec<_>>()), places, &mut net)
         }
     }
-    if net.truncate {
+    if truncate.is_some() {
         net.removed.clear();
     }
     Ok(net)
 }
 
-/// A `T` for each distinct value of some columns, in order of first appearance.
-struct Groups<T> {
-    readers: Vec<Vec<Reader>>,
-    hasher: foldhash::fast::RandomState,
-    /// Each group's hash and number.
-    index: HashTable<(u32, u32)>,
-    /// The groups' values, end to end, and where each ends.
-    values: Vec<u8>,
-    ends: Vec<usize>,
-    groups: Vec<(Place, T)>,
-}
-
-impl<T: Default> Groups<T> {
-    fn new(run: &[Changes], columns: &[usize]) -> Self {
-        let rows = run.iter().map(Changes::len).sum();
-        Self {
-            readers: run.iter().map(|batch| columns.iter().map(|&column| batch.reader(column)).collect()).collect(),
-            hasher: Default::default(),
-            index: HashTable::with_capacity(rows),
-            values: Vec::new(),
-            ends: vec![0],
-            groups: Vec::with_capacity(rows),
-        }
-    }
-
-    #[inline]
-    fn of(&mut self, place: Place) -> &mut T {
-        let start = self.values.len();
-        self.readers[place.0].iter().for_each(|reader| reader.append_identity(place.1, &mut self.values));
-        let value = &self.values[start..];
-        let hash = self.hasher.hash_one(value) as u32;
-        let spread = |hash: u32| u64::from(hash) << 32 | u64::from(hash);
-        let is_same = |&(other, group): &(u32, u32)| {
-            other == hash && self.values[self.ends[group as usize]..self.ends[group as usize + 1]] == *value
-        };
-        let next = self.groups.len() as u32;
-        let group = self.index.entry(spread(hash), is_same, |&(hash, _)| spread(hash)).or_insert((hash, next)).get().1;
-        if group == next {
-            self.ends.push(self.values.len());
-            self.groups.push((place, T::default()));
-        } else {
-            self.values.truncate(start);
-        }
-        &mut self.groups[group as usize].1
-    }
-}
-
-#[derive(Default)]
+#[derive(Clone, Default)]
 enum Row {
     /// Whatever the target has.
     #[default]
@@ -115,10 +87,22 @@ enum Row {
     Mosaic(Box<Mosaic>),
 }
 
+impl Net {
+    /// Returns where the row began, if it is one of the run's.
+    fn add(&mut self, row: Row) -> Option<Place> {
+        match row {
+            Row::Stored | Row::Gone => None,
+            Row::Whole(place) => Some(*self.added.push_mut(place)),
+            Row::Mosaic(mosaic) => Some(self.mosaics.push_mut(*mosaic).place),
+        }
+    }
+}
+
 fn by_key(
     run: &[Changes],
     mut rows: Groups<Row>,
     places: impl Iterator<Item = (Place, Op)>,
+    past: Past,
     net: &mut Net,
 ) -> Result<(), Orphan> {
     let width = run[0].columns.len();
@@ -130,6 +114,10 @@ fn by_key(
         }
         let slot = rows.of(place);
         let here = (place, std::mem::replace(slot, Row::Gone));
+        if past == Past::Kept {
+            let began = net.add(here.1.clone());
+            net.ended.extend(began.map(|began| (began, place)));
+        }
         if op == Op::MovedFrom {
             moved = Some(here);
             continue;
@@ -139,35 +127,45 @@ fn by_key(
             *slot = if op == Op::Delete { Row::Gone } else { Row::Whole(place) };
             continue;
         }
-        let mut mosaic = match old {
-            Row::Stored if !net.truncate => Box::new(Mosaic { cells: vec![place; width], stored_as: Some(old_key) }),
-            Row::Stored | Row::Gone => return Err(Orphan(place)),
-            Row::Whole(earlier) => Box::new(Mosaic { cells: vec![earlier; width], stored_as: None }),
-            Row::Mosaic(mosaic) => mosaic,
+        let (mut cells, stored_as) = match old {
+            Row::Stored if net.truncate.is_none() => (vec![place; width], Some(old_key)),
+            Row::Stored | Row::Gone => return Err(Orphan(run[batch].describe(row))),
+            Row::Whole(earlier) => (vec![earlier; width], None),
+            Row::Mosaic(mosaic) => (mosaic.cells, mosaic.stored_as),
         };
-        let present = mosaic.cells.iter_mut().zip(&run[batch].columns).filter(|(_, cells)| !cells.is_absent(row));
+        let present = cells.iter_mut().zip(&run[batch].columns).filter(|(_, cells)| !cells.is_absent(row));
         present.for_each(|(cell, _)| *cell = place);
-        *slot = Row::Mosaic(mosaic);
+        *slot = Row::Mosaic(Box::new(Mosaic { place, cells, stored_as }));
     }
-    // Inserted keys are removed too, so that an insert of a row that exists converges.
-    for (key, row) in rows.groups {
-        net.removed.push((key, 1));
-        match row {
-            Row::Stored | Row::Gone => {}
-            Row::Whole(place) => net.added.push(place),
-            Row::Mosaic(mosaic) => net.mosaics.push(*mosaic),
-        }
+    // New keys are removed too, so that an insert of a row that exists converges.
+    for (place @ (batch, first), row) in rows.groups {
+        let ops = &run[batch].ops;
+        let is_new = matches!(ops[first], Op::Read | Op::Insert) || (first > 0 && ops[first - 1] == Op::MovedFrom);
+        net.removed.push(Removal { place, stored: u64::from(!is_new) });
+        net.add(row);
     }
     Ok(())
 }
 
-fn by_parent(mut cleared_at: Groups<Option<Place>>, places: impl Iterator<Item = (Place, Op)> + Clone, net: &mut Net) {
-    for (place, _) in places.clone().filter(|&(_, op)| op == Op::DeleteChildren) {
-        *cleared_at.of(place) = Some(place);
+/// From the end, since a row lasts until its parent's children are next deleted.
+fn by_parent(
+    mut next_delete: Groups<Option<Place>>,
+    places: impl Iterator<Item = (Place, Op)>,
+    past: Past,
+    net: &mut Net,
+) {
+    for (place, op) in places.collect::<Vec<_>>().into_iter().rev() {
+        match (op, next_delete.of(place)) {
+            (Op::DeleteChildren, next) => *next = Some(place),
+            (_, next) if op.is_new_image() && (next.is_none() || past == Past::Kept) => {
+                net.added.push(place);
+                net.ended.extend(next.map(|next| (place, next)));
+            }
+            _ => {}
+        }
     }
-    net.removed.extend(cleared_at.groups.iter().map(|&(parent, _)| (parent, 1)));
-    let inserted = places.filter(|&(place, op)| op.is_new_image() && *cleared_at.of(place) < Some(place));
-    net.added.extend(inserted.map(|(place, _)| place));
+    net.added.reverse();
+    net.removed.extend(next_delete.groups.iter().filter_map(|&(_, first)| Some(Removal { place: first?, stored: 0 })));
 }
 
 fn by_count(mut counts: Groups<i64>, places: impl Iterator<Item = (Place, Op)>, net: &mut Net) {
@@ -177,7 +175,7 @@ fn by_count(mut counts: Groups<i64>, places: impl Iterator<Item = (Place, Op)>, 
     for (place, count) in counts.groups {
         match count {
             0.. => net.added.extend(std::iter::repeat_n(place, count as usize)),
-            _ => net.removed.push((place, -count)),
+            _ => net.removed.push(Removal { place, stored: count.unsigned_abs() }),
         }
     }
 }

@@ -1,33 +1,28 @@
-//! The tables that a pipeline owns in the target. It writes, swaps and drops no others.
+//! The tables that a pipeline owns in the target, or was told to adopt. It writes, swaps and drops no others.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use tailrace_core::{Error, Origin, Result, Spoiled, State, Table, TableName, fatal};
 
+use crate::catalog::{columns_of, folded, list_columns, list_tables};
 use crate::landing::{Family, Landed, Upkeep, free_name};
-use crate::ledger::list_tables;
-use crate::{Client, Dialect};
+use crate::{Client, Dialect, Options};
 
 const LIVE: &str = "target";
 const COPY: &str = "copy";
 const RETIRED: &str = "it is no longer captured";
 
-/// An unfinished copy, in shadow tables.
 #[derive(Clone)]
-struct Copy {
-    family: Family,
-    /// The last checkpoint has it, so a restart goes on with it.
-    is_stored: bool,
-    is_whole: bool,
-}
-
-#[derive(Clone, Default)]
 pub struct Estate {
-    /// Takes the place of each source table's schema.
-    schema: Option<String>,
-    /// These two are by origin.
+    pub options: Arc<Options>,
+    /// These two are by origin. A copy is in shadow tables until it is handed over.
     pub live: BTreeMap<TableName, Family>,
-    copies: BTreeMap<TableName, Copy>,
+    pub copies: BTreeMap<TableName, Family>,
+    /// The copies that no checkpoint has yet, so that a restart would not go on with them.
+    unstored: BTreeSet<TableName>,
+    /// The origins whose records are to be stored with the next checkpoint.
+    changed: BTreeSet<TableName>,
     /// The copies that this cycle has given up. Until it is committed, a restart needs them.
     abandoned: Vec<Family>,
     /// The origins that this cycle has made stale, with the cause, or fresh.
@@ -38,21 +33,24 @@ pub struct Estate {
     existing: Option<BTreeSet<TableName>>,
 }
 
-fn folded(dialect: &dyn Dialect, name: &TableName) -> TableName {
-    TableName::new(dialect.fold(&name.schema), dialect.fold(&name.name))
-}
-
 /// Whether the entry is part of the checkpoint, and not of the record of what the pipeline owns.
 pub fn is_checkpoint(key: &str) -> bool {
     !key.starts_with(LIVE)
 }
 
 impl Estate {
-    pub fn load(state: &State, schema: Option<String>, dialect: &dyn Dialect) -> Result<Self> {
-        let mut estate = Self { schema, ..Self::default() };
+    pub fn new(options: Arc<Options>) -> Self {
+        let (live, copies, unstored, changed, abandoned, staleness, reserved, existing) = Default::default();
+        Self { options, live, copies, unstored, changed, abandoned, staleness, reserved, existing }
+    }
+
+    pub fn load(state: &State, options: Arc<Options>, dialect: &dyn Dialect) -> Result<Self> {
+        let mut estate = Self::new(options);
         let live = state.tables::<Family>(LIVE)?.into_iter().map(|family| (family, true));
         for (family, is_live) in live.chain(state.tables(COPY)?.into_iter().map(|family| (family, false))) {
-            match family.tables.iter().find(|table| table.name.schema != estate.schema_of(&table.source)) {
+            let has_moved =
+                |table: &&Landed| table.chosen.name.is_none() && table.name.schema != estate.schema_of(&table.source);
+            match family.tables.iter().find(has_moved) {
                 Some(Landed { source, name, .. }) if state.entries().any(|(key, _)| is_checkpoint(key)) => {
                     return Err(fatal!(
                         "the target's `schema` has changed since {source} landed as {name}; change it back, or start \
@@ -60,43 +58,48 @@ impl Estate {
                     ));
                 }
                 Some(_) => continue,
-                None => estate.reserved.extend(family.tables.iter().map(|table| folded(dialect, &table.name))),
+                None => estate.reserve(&family, dialect),
             }
-            let origin = family.origin.table.clone();
-            match is_live {
-                true => _ = estate.live.insert(origin, family),
-                false => _ = estate.copies.insert(origin, Copy { family, is_stored: true, is_whole: false }),
-            }
+            if is_live { &mut estate.live } else { &mut estate.copies }.insert(family.origin.table.clone(), family);
         }
         Ok(estate)
     }
 
-    fn schema_of<'a>(&'a self, table: &'a TableName) -> &'a str {
-        self.schema.as_deref().unwrap_or(&table.schema)
+    fn reserve(&mut self, family: &Family, dialect: &dyn Dialect) {
+        self.reserved.extend(family.tables.iter().map(|table| folded(dialect, &table.name)));
     }
 
-    fn tables_of(&self, origin: &TableName) -> &[Landed] {
+    fn schema_of<'a>(&'a self, table: &'a TableName) -> &'a str {
+        self.options.schema.as_deref().unwrap_or(&table.schema)
+    }
+
+    pub fn tables_of(&self, origin: &TableName) -> &[Landed] {
         self.live.get(origin).map_or(&[], |family| &family.tables)
     }
 
-    /// The table that a shadow of `table` will replace.
+    /// The live table for rows of `table`.
     pub fn predecessor(&self, table: &Table) -> Option<&Landed> {
-        let landed = self.tables_of(&table.origin.table).iter().find(|landed| landed.source == table.name);
-        landed.filter(|_| self.is_copying(&table.origin))
+        self.tables_of(&table.origin.table).iter().find(|landed| landed.source == table.name)
     }
 
-    pub fn is_copying(&self, origin: &Origin) -> bool {
-        self.copies.contains_key(&origin.table)
+    pub fn is_copying(&self, origin: &TableName) -> bool {
+        self.copies.contains_key(origin)
+    }
+
+    /// Its live tables get the source's changes.
+    pub fn is_kept(&self, origin: &TableName) -> bool {
+        let was_kept = self.live.get(origin).is_some_and(|family| family.upkeep == Upkeep::Kept);
+        self.staleness.get(origin).map_or(was_kept, Option::is_none)
     }
 
     pub fn shadows(&self) -> BTreeSet<&TableName> {
-        self.copies.values().flat_map(|copy| &copy.family.tables).map(Landed::place).collect()
+        self.copies.values().flat_map(|copy| &copy.tables).map(Landed::place).collect()
     }
 
     /// The tables that the origin's changes go to.
     pub fn family(&mut self, origin: &Origin) -> Result<&mut Family> {
-        let copy = self.copies.get_mut(&origin.table).map(|copy| &mut copy.family);
-        copy.or(self.live.get_mut(&origin.table)).filter(|family| family.origin == *origin).ok_or_else(|| {
+        let family = self.copies.get_mut(&origin.table).or(self.live.get_mut(&origin.table));
+        family.filter(|family| family.origin == *origin).ok_or_else(|| {
             fatal!(
                 "the target has no copy of {} to change; start over with `tailrace drop` and `tailrace run`",
                 origin.table
@@ -104,10 +107,21 @@ impl Estate {
         })
     }
 
-    /// Records those tables as they are now, unless they are a copy that no checkpoint has yet.
+    /// Changes the record of a table, as of the next checkpoint.
+    pub fn edit(&mut self, origin: &Origin, table: &TableName, edit: impl FnOnce(&mut Landed)) -> Result<()> {
+        self.changed.insert(origin.table.clone());
+        self.family(origin)
+            .map(|family| family.tables.iter_mut().find(|landed| landed.source == *table).map_or((), edit))
+    }
+
+    /// Records the tables that the origin's changes go to as they are now, unless no checkpoint has them yet.
     pub fn save(&self, origin: &TableName, state: &mut State) {
         match (self.copies.get(origin), self.live.get(origin)) {
-            (Some(copy), _) if copy.is_stored => state.set(State::table_key(COPY, origin), &copy.family),
+            // Only a checkpoint can say that it is whole.
+            (Some(copy), _) if !self.unstored.contains(origin) => {
+                let is_whole = copy.is_whole && !self.changed.contains(origin);
+                state.set(State::table_key(COPY, origin), &Family { is_whole, ..copy.clone() });
+            }
             (None, Some(family)) => state.set(State::table_key(LIVE, origin), family),
             _ => {}
         }
@@ -120,31 +134,60 @@ impl Estate {
         Ok(self.existing.as_ref().is_some_and(|existing| existing.contains(&folded(client.dialect(), name))))
     }
 
-    /// The copies from which someone else has dropped a table or a column.
+    /// The copies from which someone else has dropped a table or a column, or whose settings have changed.
     pub fn damaged(&self, client: &mut dyn Client) -> Result<Vec<Spoiled>> {
-        let (columns, dialect) = (list_columns(client)?, client.dialect());
-        let loss = |landed: &Landed| match columns.get(&folded(dialect, landed.place())) {
+        let (columns, dialect) = (list_columns(client, None)?, client.dialect());
+        let loss = |landed: &Landed, origin: &Origin| match columns.get(&folded(dialect, landed.place())) {
             None => Some(format!("{} is gone from the target", landed.name)),
-            Some(columns) => (landed.columns.iter().find(|column| !columns.contains(&dialect.fold(&column.name))))
+            Some(_) if landed.chosen != self.options.layout(&landed.table(origin)) => {
+                Some(format!("the settings of {} have changed", landed.source))
+            }
+            Some(columns) => (landed.columns.iter().find(|column| !columns.contains_key(&dialect.fold(&column.name))))
                 .map(|column| format!("column {} of {} is gone from the target", column.name, landed.name)),
         };
-        let families = self.live.values().chain(self.copies.values().map(|copy| &copy.family));
-        let damage = |family: &Family| Some(Spoiled::new(&family.origin, family.tables.iter().find_map(loss)?));
-        Ok(families.filter(|family| family.upkeep == Upkeep::Kept).filter_map(damage).collect())
+        let families = self.live.values().chain(self.copies.values()).filter(|family| family.upkeep == Upkeep::Kept);
+        let damage = |Family { origin, tables, .. }: &Family| {
+            Some(Spoiled::new(origin, tables.iter().find_map(|landed| loss(landed, origin))?))
+        };
+        Ok(families.filter_map(damage).collect())
     }
 
     /// The name that the table has in the target, or a new one that is now reserved for it.
     pub fn name_for(&mut self, table: &Table, client: &mut dyn Client) -> Result<TableName> {
-        let copy = self.copies.get(&table.origin.table).map_or(&[][..], |copy| &copy.family.tables);
-        if let Some(landed) =
-            self.tables_of(&table.origin.table).iter().chain(copy).find(|landed| landed.source == table.name)
-        {
-            return Ok(landed.name.clone());
+        let (layout, copy) = (self.options.layout(table), self.copies.get(&table.origin.table));
+        let known = self.tables_of(&table.origin.table).iter().chain(copy.iter().flat_map(|copy| &copy.tables));
+        let known: Vec<_> = known
+            .filter(|landed| landed.source == table.name)
+            .map(|landed| (landed.name.clone(), landed.chosen.clone()))
+            .collect();
+        let given = layout.name.as_ref().map(|name| match name.split_once('.') {
+            Some((schema, name)) => TableName::new(schema, name),
+            None => TableName::new(self.schema_of(&table.name), name),
+        });
+        let usual = TableName::new(self.schema_of(&table.name), &table.name.name);
+        let wanted = given.clone().unwrap_or(usual);
+        if let Some((name, old)) = known.iter().find(|(name, old)| old.name == layout.name || *name == wanted) {
+            let is_compatible = old.is_plain()
+                || layout.is_users
+                || (!old.is_users && (old.mode, &old.source) == (layout.mode, &layout.source));
+            return match is_compatible || !self.exists(name, client)? {
+                true => Ok(name.clone()),
+                false => Err(fatal!(
+                    "{name} holds what a new copy would not bring back, so its `mode`, `create` and `source_column` cannot \
+                     change; give the table another `name`, or drop it in the target"
+                )),
+            };
         }
-        let in_schema = |name: &str| TableName::new(self.schema_of(&table.name), name);
+        let in_schema = |name: &str| TableName::new(&wanted.schema, name);
         let is_taken = |name: &str| self.reserved.contains(&folded(client.dialect(), &in_schema(name)));
-        let name = in_schema(&free_name(&table.name.name, is_taken));
-        if self.exists(&name, client)? {
+        let name = in_schema(&free_name(&wanted.name, client.dialect(), is_taken));
+        if (given.is_some() || layout.is_users) && name != wanted {
+            return Err(fatal!(
+                "{} cannot land as {wanted}, which is too long or is another table's; give it another `name`",
+                table.name
+            ));
+        }
+        if !layout.is_foreign() && self.exists(&name, client)? {
             return Err(not_ours(&name));
         }
         self.reserved.insert(folded(client.dialect(), &name));
@@ -152,23 +195,28 @@ impl Estate {
     }
 
     pub fn begin_copy(&mut self, origin: Origin, client: &mut dyn Client) -> Result<()> {
-        if let Some(family) = self.live.get(&origin.table).filter(|family| family.upkeep == Upkeep::Retired) {
-            let (existing, dialect) = (list_columns(client)?, client.dialect());
-            for landed in &family.tables {
-                let ours: BTreeSet<_> = landed.columns.iter().map(|column| dialect.fold(&column.name)).collect();
-                if existing.get(&folded(dialect, &landed.name)).is_some_and(|columns| !columns.is_subset(&ours)) {
-                    return Err(not_ours(&landed.name));
-                }
+        let retired = self.live.get(&origin.table).filter(|family| family.upkeep == Upkeep::Retired);
+        for landed in retired.iter().flat_map(|family| &family.tables).filter(|landed| landed.chosen.is_plain()) {
+            let ours: BTreeSet<_> = landed.columns.iter().map(|column| client.dialect().fold(&column.name)).collect();
+            let is_adopted = self.options.layout(&landed.table(&origin)).is_users;
+            if !is_adopted && columns_of(client, &landed.name)?.keys().any(|column| !ours.contains(column)) {
+                return Err(not_ours(&landed.name));
             }
         }
-        let (table, family) = (origin.table.clone(), Family { origin, tables: Vec::new(), upkeep: Upkeep::Kept });
-        self.copies.insert(table, Copy { family, is_stored: false, is_whole: false });
+        let table = origin.table.clone();
+        self.unstored.insert(table.clone());
+        self.changed.insert(table.clone());
+        self.copies.insert(table, Family::new(origin));
         Ok(())
     }
 
     /// Has the origin's tables, if there are any, go on as a new copy with the rows that they have.
     pub fn adopt(&mut self, origin: &Origin) -> bool {
-        let Some(family) = self.live.get_mut(&origin.table).filter(|family| family.origin.id == origin.id) else {
+        let is_as_chosen = |landed: &Landed| landed.chosen == self.options.layout(&landed.table(origin));
+        let family = self.live.get_mut(&origin.table);
+        let Some(family) =
+            family.filter(|family| family.origin.id == origin.id && family.tables.iter().all(is_as_chosen))
+        else {
             return false;
         };
         family.origin = origin.clone();
@@ -179,18 +227,14 @@ impl Estate {
     pub fn finish_copy(&mut self, origin: &Origin) {
         if let Some(copy) = self.copies.get_mut(&origin.table) {
             copy.is_whole = true;
-            self.staleness.insert(origin.table.clone(), None);
+            self.changed.insert(origin.table.clone());
         }
     }
 
-    /// Gives up any unfinished copy, and notes why the live tables get no more changes.
+    /// Gives up any copy, and notes why the live tables get no more changes.
     pub fn let_go(&mut self, origin: &TableName, cause: &str, dialect: &dyn Dialect) {
-        if let Some(Copy { family, .. }) = self.copies.remove(origin) {
-            for shadow in &family.tables {
-                if !self.tables_of(origin).iter().any(|landed| landed.name == shadow.name) {
-                    self.reserved.remove(&folded(dialect, &shadow.name));
-                }
-            }
+        if let Some(family) = self.copies.remove(origin) {
+            self.release(&family, dialect);
             self.abandoned.push(family);
         }
         match self.live.contains_key(origin) {
@@ -199,35 +243,45 @@ impl Estate {
         }
     }
 
+    /// Frees the names that its origin's live tables do not have.
+    fn release(&mut self, family: &Family, dialect: &dyn Dialect) {
+        for table in &family.tables {
+            if !self.tables_of(&family.origin.table).iter().any(|landed| landed.name == table.name) {
+                self.reserved.remove(&folded(dialect, &table.name));
+            }
+        }
+    }
+
     /// The source no longer has the table. This cycle's changes to it still count.
     pub fn retire(&mut self, origin: &TableName) {
-        if self.live.contains_key(origin) || self.copies.contains_key(origin) {
+        if let Some(copy) = self.copies.get_mut(origin) {
+            copy.upkeep = Upkeep::Retired;
+            self.changed.insert(origin.clone());
+        }
+        if self.live.contains_key(origin) {
             self.staleness.insert(origin.clone(), Some(RETIRED.into()));
         }
     }
 
-    pub fn has_copy_to_end(&self) -> bool {
-        !self.abandoned.is_empty() || self.copies.values().any(|copy| copy.is_whole)
+    /// Has a copy that was handed over take the place of its origin's tables.
+    pub fn succeed(&mut self, family: Family, dialect: &dyn Dialect) {
+        let origin = family.origin.table.clone();
+        self.copies.remove(&origin);
+        self.changed.insert(origin.clone());
+        self.staleness.insert(origin.clone(), (family.upkeep == Upkeep::Retired).then(|| RETIRED.into()));
+        self.live.insert(origin, family).into_iter().for_each(|old| self.release(&old, dialect));
     }
 
-    /// Drops the abandoned copies and swaps in the finished ones, in the cycle's transaction.
-    pub fn end_copies(&mut self, state: &mut State, client: &mut dyn Client) -> Result<()> {
+    /// Drops the abandoned copies, in the open transaction, and records what has changed. Returns the origins that have
+    /// become stale, each with the cause, or fresh.
+    pub fn end_cycle(
+        &mut self,
+        state: &mut State,
+        client: &mut dyn Client,
+    ) -> Result<BTreeMap<TableName, Option<String>>> {
         for family in std::mem::take(&mut self.abandoned) {
             family.tables.iter().try_for_each(|shadow| drop_table(shadow.place(), client))?;
-            state.remove(State::table_key(COPY, &family.origin.table));
-        }
-        for (origin, copy) in self.copies.extract_if(.., |_, copy| copy.is_whole).collect::<Vec<_>>() {
-            state.remove(State::table_key(COPY, &origin));
-            self.swap(copy.family, client)?;
-        }
-        Ok(())
-    }
-
-    /// Returns the origins that have become stale, each with the cause, or fresh.
-    pub fn end_cycle(&mut self, state: &mut State) -> BTreeMap<TableName, Option<String>> {
-        for (origin, copy) in self.copies.iter_mut().filter(|(_, copy)| !copy.is_stored) {
-            copy.is_stored = true;
-            state.set(State::table_key(COPY, origin), &copy.family);
+            self.changed.insert(family.origin.table);
         }
         for (origin, cause) in &self.staleness {
             if let Some(family) = self.live.get_mut(origin) {
@@ -236,49 +290,27 @@ impl Estate {
                     Some(RETIRED) => Upkeep::Retired,
                     Some(_) => Upkeep::Stale,
                 };
-                state.set(State::table_key(LIVE, origin), family);
             }
         }
-        self.existing = None;
-        std::mem::take(&mut self.staleness)
-    }
-
-    fn swap(&mut self, mut copy: Family, client: &mut dyn Client) -> Result<()> {
-        for old in self.live.remove(&copy.origin.table).into_iter().flat_map(|family| family.tables) {
-            drop_table(&old.name, client)?;
-            self.reserved.remove(&folded(client.dialect(), &old.name));
+        for origin in std::mem::take(&mut self.changed).iter().chain(self.staleness.keys()) {
+            self.live.get(origin).into_iter().for_each(|family| state.set(State::table_key(LIVE, origin), family));
+            match self.copies.get(origin) {
+                Some(copy) => state.set(State::table_key(COPY, origin), copy),
+                None => state.remove(State::table_key(COPY, origin)),
+            }
         }
-        for landed in &mut copy.tables {
-            let (shadow, name) =
-                (client.dialect().table(landed.place()), client.dialect().identifier(&landed.name.name));
-            client.execute(&format!("ALTER TABLE {shadow} RENAME TO {name}"))?;
-            self.reserved.insert(folded(client.dialect(), &landed.name));
-            landed.shadow = None;
-        }
-
-        self.live.insert(copy.origin.table.clone(), copy);
-        Ok(())
+        (self.existing, self.unstored) = Default::default();
+        Ok(std::mem::take(&mut self.staleness))
     }
 }
 
-fn drop_table(name: &TableName, client: &mut dyn Client) -> Result<()> {
+pub fn drop_table(name: &TableName, client: &mut dyn Client) -> Result<()> {
     client.execute(&format!("DROP TABLE IF EXISTS {}", client.dialect().table(name))).map(drop)
-}
-
-/// Each table's columns, all folded.
-fn list_columns(client: &mut dyn Client) -> Result<BTreeMap<TableName, BTreeSet<String>>> {
-    let (rows, dialect, mut columns) =
-        (client.query(&client.dialect().list_columns())?, client.dialect(), BTreeMap::new());
-    for row in rows {
-        let table = folded(dialect, &TableName::new(&row[0], &row[1]));
-        columns.entry(table).or_insert_with(BTreeSet::new).insert(dialect.fold(&row[2]));
-    }
-    Ok(columns)
 }
 
 fn not_ours(name: &TableName) -> Error {
     fatal!(
-        "the target already has {name}, which this pipeline did not make; drop or rename it, or give the target another \
-         `schema`"
+        "the target already has {name}, which this pipeline did not make; drop or rename it, give the target another \
+         `schema`, or load it as it is with `create = false`"
     )
 }

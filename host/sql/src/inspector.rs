@@ -3,11 +3,16 @@
 use std::sync::Arc;
 
 use arrow_array::new_null_array;
-use tailrace_core::{Changes, Finding, Origin, Result, Spoiled, State, Table, TableName};
+use tailrace_core::{Changes, Finding, Origin, Result, Spoiled, State, Table, TableName, fatal, nearest};
 
+use crate::catalog::columns_of;
 use crate::estate::Estate;
+use crate::journal::Journal;
 use crate::landing::Landed;
+use crate::layout::{Mode, VALID_FROM, VALID_TO};
 use crate::ledger::Ledger;
+use crate::reshaping::{Misfit, Tailor};
+use crate::rows::{Rows, list};
 use crate::{Client, Options};
 
 pub struct Inspector {
@@ -15,18 +20,95 @@ pub struct Inspector {
     estate: Estate,
     /// That of the stage which writes the target.
     pub state: State,
+    /// A cycle of several transactions is under way, so the tables are at no commit of the source.
+    pub is_torn: bool,
 }
 
 impl Inspector {
+    /// `client` sees the target as of one commit.
     pub fn open(mut client: Box<dyn Client>, options: Options) -> Result<Self> {
         let state = Ledger::new(&options.pipeline).read(&mut *client)?;
-        Ok(Self { estate: Estate::load(&state, options.schema, client.dialect())?, client, state })
+        let (estate, is_torn) =
+            (Estate::load(&state, options.into(), client.dialect())?, Journal::stored(&state)?.is_some());
+        Ok(Self { estate, client, state, is_torn })
     }
 
     /// Whether `tables` could land.
     pub fn check(mut self, tables: &[Arc<Table>]) -> Vec<Finding> {
-        let refusals = tables.iter().filter_map(|table| self.estate.name_for(table, &mut *self.client).err());
-        refusals.map(Finding::problem).collect()
+        tables
+            .iter()
+            .filter_map(|table| self.check_one(table).unwrap_or_else(|error| Some(Finding::problem(error))))
+            .collect()
+    }
+
+    fn check_one(&mut self, table: &Table) -> Result<Option<Finding>> {
+        let (options, names) =
+            (self.estate.options.of(table), Vec::from_iter(table.columns.iter().map(|column| &column.name)));
+        let may_appear = |name: &String| table.upcoming.iter().any(|prefix| name.starts_with(prefix));
+        if let Some(name) =
+            options.sort.iter().chain(&options.partition).find(|name| !names.contains(name) && !may_appear(name))
+        {
+            return Err(fatal!("{} has no column {name} to sort or partition by{}", table.name, nearest(name, &names)));
+        }
+        let (name, layout) = (self.estate.name_for(table, &mut *self.client)?, self.estate.options.layout(table));
+        // A plain table of ours is replaced, unless the user takes it over.
+        let predecessor = self.estate.predecessor(table).filter(|old| old.name == name);
+        let is_adopted =
+            layout.is_users || (layout.is_foreign() && predecessor.is_none_or(|old| !old.chosen.is_plain()));
+        let existing = if is_adopted { columns_of(&mut *self.client, &name)? } else { Default::default() };
+        let (dialect, mut landed) = (self.client.dialect(), Landed::new(table, name, None, layout));
+        // The table may know a column that was renamed since by its old name.
+        let mut table = table.clone();
+        for column in table.columns.iter_mut().filter(|_| predecessor.is_some()) {
+            let old = predecessor.and_then(|old| Some(&old.columns[old.find(column)?].source.name));
+            column.name = old.unwrap_or(&column.name).clone();
+        }
+        if let Err(Misfit::Lasting(error)) =
+            (Tailor { dialect, existing: &existing, predecessor }).fit(&mut landed, &table)
+        {
+            return Err(error);
+        }
+        let key: Vec<_> = table.identity.group().iter().map(|&column| landed.columns[column].name.clone()).collect();
+        let is_searched = landed.chosen.is_users && landed.chosen.mode != Mode::Append && !key.is_empty();
+        let Some(query) = dialect.list_indexed(&landed.name).filter(|_| is_searched) else { return Ok(None) };
+        let advice = format!(
+            "{} has no index on its key, so each cycle reads all of it; run in the target: CREATE INDEX ON {} ({});",
+            landed.name,
+            dialect.table(&landed.name),
+            list(key.iter().map(|name| dialect.identifier(name)))
+        );
+        let leads = |name: &String| {
+            key.contains(name) || landed.chosen.source.as_ref().is_some_and(|source| source.name == *name)
+        };
+        Ok((!self.client.query(&query)?.iter().any(|row| leads(&row[0]))).then(|| Finding::warning(advice)))
+    }
+
+    /// For each history table, its name and a query for the rows that the source had at that time.
+    pub fn as_of(&self, micros: i64) -> Vec<(TableName, String)> {
+        let tables = self
+            .estate
+            .live
+            .values()
+            .flat_map(|family| family.tables.iter().map(|landed| (landed, landed.table(&family.origin))));
+        let query = |(landed, table): (&Landed, Arc<Table>)| {
+            let rows = Rows::new(self.client.dialect(), landed, &table);
+            let source = landed.chosen.source.iter().map(|source| rows.own(&source.name));
+            let cells = list((0..table.columns.len()).map(|column| rows.stored(column)).chain(source));
+            let (from, to, time) = (rows.own(VALID_FROM), rows.own(VALID_TO), rows.instant(micros));
+            (
+                landed.name.clone(),
+                format!(
+                    "SELECT {cells} FROM {} t WHERE {from} <= {time} AND ({to} IS NULL OR {to} > {time})",
+                    rows.target()
+                ),
+            )
+        };
+        tables.filter(|(landed, _)| landed.chosen.mode == Mode::History).map(query).collect()
+    }
+
+    /// Whether the origin's changes go to a copy that has yet to be handed over.
+    pub fn is_copying(&self, origin: &TableName) -> bool {
+        self.estate.is_copying(origin)
     }
 
     /// The copy of each source table that the target holds.
@@ -38,13 +120,9 @@ impl Inspector {
         self.estate.damaged(&mut *self.client)
     }
 
-    fn landed(&self, origin: &TableName) -> &[Landed] {
-        self.estate.live.get(origin).map_or(&[], |family| &family.tables)
-    }
-
     /// How the origin's tables are not `tables`, rows aside. What a transform has discovered need not have landed yet.
     pub fn misfit(&self, origin: &TableName, tables: &[Arc<Table>]) -> Option<String> {
-        self.landed(origin).iter().find_map(|landed| {
+        self.estate.tables_of(origin).iter().find_map(|landed| {
             let (name, table) = (&landed.name, tables.iter().find(|table| table.name == landed.source));
             let Some(table) = table else { return Some(format!("{name} is only in the target")) };
             let extra =
@@ -57,13 +135,13 @@ impl Inspector {
 
     /// Reads a table that has no `misfit`. Returns false if someone else has changed the type of a column.
     pub fn scan(&mut self, table: &Arc<Table>, mut visit: impl FnMut(Changes) -> Result<()>) -> Result<bool> {
-        let landed = self.landed(&table.origin.table).iter().find(|landed| landed.source == table.name).cloned();
-        let Some(landed) = landed else { return Ok(true) };
-        let has_landed: Vec<_> = table.columns.iter().map(|column| landed.find(column).is_some()).collect();
-        self.client.scan(&landed.name, &landed.fields(table), &mut |arrays| {
-            let (rows, mut arrays) = (arrays[0].len(), arrays.into_iter());
-            let cells = table.columns.iter().zip(&has_landed).map(|(column, has_landed)| {
-                has_landed.then(|| arrays.next()).flatten().unwrap_or_else(|| new_null_array(&column.ty.arrow(), rows))
+        let Some(landed) = self.estate.predecessor(table) else { return Ok(true) };
+        let (stored, places) =
+            (landed.table(&table.origin), Vec::from_iter(table.columns.iter().map(|column| landed.find(column))));
+        let query = Rows::new(self.client.dialect(), landed, &stored).current(None);
+        self.client.scan(&query, &Vec::from_iter(stored.columns.iter().map(|column| column.ty)), &mut |arrays| {
+            let cells = table.columns.iter().zip(&places).map(|(column, place)| {
+                place.map_or_else(|| new_null_array(&column.ty.arrow(), arrays[0].len()), |place| arrays[place].clone())
             });
             visit(Changes::of_copy(table.clone(), cells.collect()))
         })

@@ -1,8 +1,11 @@
-//! Where and under which names a pipeline's tables are in the target, and the DDL that keeps them in shape.
+//! Where and under which names a pipeline's tables are in the target.
+
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tailrace_core::{Column, Origin, Table, TableName};
+use tailrace_core::{Column, Identity, Origin, Table, TableName};
 
+use crate::layout::{Clock, Layout};
 use crate::{Dialect, Field};
 
 /// The tables of one copy of one source table.
@@ -11,6 +14,10 @@ pub struct Family {
     pub origin: Origin,
     pub tables: Vec<Landed>,
     pub upkeep: Upkeep,
+    /// Of a copy: it has all its rows, and waits to be handed over.
+    pub is_whole: bool,
+    /// Of a copy: the time of its latest row or change.
+    pub latest: i64,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -29,24 +36,60 @@ pub struct Landed {
     pub source: TableName,
     /// Its name in the target.
     pub name: TableName,
-    /// The name that it has until its copy is swapped in.
+    /// Where its rows are until its copy is handed over.
     pub shadow: Option<TableName>,
+    /// That of the table called `name`.
+    pub chosen: Layout,
     pub columns: Vec<LandedColumn>,
+    pub has_null_keys: bool,
     /// The columns that it is to have, while it has yet to drop or rename some.
     pub wanted: Option<Vec<Column>>,
+    pub is_indexed: bool,
+    pub clock: Clock,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct LandedColumn {
-    /// As the pipeline has it, but with the type that it has in the target.
+    /// As the pipeline has it, but with the type that it has been widened to.
     pub source: Column,
     pub name: String,
+    /// What values are cast to, where someone else has given the column another type.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stored_as: Option<String>,
+    pub role: Role,
 }
 
-/// `wanted`, or else the first of `wanted_2`, `wanted_3` and so on that is free.
-pub fn free_name(wanted: &str, is_taken: impl Fn(&str) -> bool) -> String {
-    let numbered = (2..).map(|n| format!("{wanted}_{n}"));
-    std::iter::once(wanted.to_string()).chain(numbered).find(|name| !is_taken(name)).expect("the numbers have no end")
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Cell,
+    /// With its place in the key, or in the parent's.
+    Key(usize),
+    /// It tells a parent's children apart.
+    Index,
+    /// The table has no key, and its index covers this column.
+    Hashed,
+}
+
+impl Family {
+    pub fn new(origin: Origin) -> Self {
+        Self { origin, tables: Vec::new(), upkeep: Upkeep::Kept, is_whole: false, latest: 0 }
+    }
+}
+
+impl LandedColumn {
+    pub fn new(name: String, source: Column) -> Self {
+        Self { source, name, stored_as: None, role: Role::Cell }
+    }
+}
+
+/// `wanted`, or else the first of `wanted_2`, `wanted_3` and so on that is free, cut to fit.
+pub fn free_name(wanted: &str, dialect: &dyn Dialect, is_taken: impl Fn(&str) -> bool) -> String {
+    let with = |suffix: String| {
+        format!("{}{suffix}", &wanted[..wanted.floor_char_boundary(dialect.longest_name() - suffix.len())])
+    };
+    let suffixes = std::iter::once(String::new()).chain((2..).map(|n| format!("_{n}")));
+    suffixes.map(with).find(|name| !is_taken(name)).expect("the numbers have no end")
 }
 
 pub fn create_table(dialect: &dyn Dialect, name: &TableName, fields: &[Field]) -> String {
@@ -55,8 +98,21 @@ pub fn create_table(dialect: &dyn Dialect, name: &TableName, fields: &[Field]) -
 }
 
 impl Landed {
+    /// It has no columns until it is fitted.
+    pub fn new(table: &Table, name: TableName, shadow: Option<TableName>, chosen: Layout) -> Self {
+        let (source, has_null_keys, (columns, wanted, is_indexed, clock)) =
+            (table.name.clone(), table.has_null_keys, Default::default());
+        Self { source, name, shadow, chosen, columns, has_null_keys, wanted, is_indexed, clock }
+    }
+
     pub fn place(&self) -> &TableName {
         self.shadow.as_ref().unwrap_or(&self.name)
+    }
+
+    /// That of the table at `place`.
+    pub fn layout(&self) -> &Layout {
+        const PLAIN: &Layout = &Layout::PLAIN;
+        if self.shadow.is_some() { PLAIN } else { &self.chosen }
     }
 
     /// A source's column is known by its number, and a computed one by its name.
@@ -67,99 +123,32 @@ impl Landed {
         })
     }
 
-    /// The target's name and type for each of the table's columns, once `fit` has made room for them.
-    pub fn fields(&self, table: &Table) -> Vec<Field> {
-        let landed = table.columns.iter().filter_map(|column| Some(&self.columns[self.find(column)?]));
-        landed.map(|column| Field { name: column.name.clone(), ty: column.source.ty }).collect()
-    }
-
-    /// A made-up name must not take one that another of `columns` has by right.
-    fn free_name(&self, column: &Column, columns: &[Column], dialect: &dyn Dialect) -> String {
-        free_name(&column.name, |name| {
-            let clashes = |other: &String| dialect.fold(other) == dialect.fold(name);
-            self.columns.iter().any(|landed| clashes(&landed.name))
-                || (name != column.name && columns.iter().any(|other| clashes(&other.name)))
-        })
-    }
-
-    /// Returns the DDL that drops and renames columns. It comes after the commit, since a cycle that is not committed
-    /// comes again with its old columns.
-    pub fn tidy(&mut self, dialect: &dyn Dialect) -> Vec<String> {
-        let Some(wanted) = self.wanted.take() else { return Vec::new() };
-        let alter = format!("ALTER TABLE {}", dialect.table(self.place()));
-        let is_gone = |landed: &mut LandedColumn| {
-            landed.source.id.is_some_and(|id| wanted.iter().all(|column| column.id != Some(id)))
+    /// The shape of the rows that it holds.
+    pub fn table(&self, origin: &Origin) -> Arc<Table> {
+        let with_role = |role| {
+            self.columns.iter().enumerate().filter(move |(_, column)| column.role == role).map(|(place, _)| place)
         };
-        let dropped = self.columns.extract_if(.., is_gone);
-        let mut statements: Vec<_> =
-            dropped.map(|gone| format!("{alter} DROP COLUMN {}", dialect.identifier(&gone.name))).collect();
-
-        // By way of spare names, as two columns may have changed places.
-        let is_misnamed = |&(place, column): &(usize, &Column)| self.columns[place].name != column.name;
-        let misnamed: Vec<_> =
-            wanted.iter().filter_map(|column| Some((self.find(column)?, column))).filter(is_misnamed).collect();
-        let mut rename = |landed: &mut LandedColumn, name: String| {
-            let (old, new) = (dialect.identifier(&landed.name), dialect.identifier(&name));
-            statements.push(format!("{alter} RENAME COLUMN {old} TO {new}"));
-            landed.name = name;
+        let (key, index): (Vec<_>, Vec<_>) =
+            ((0..).map_while(|n| with_role(Role::Key(n)).next()).collect(), with_role(Role::Index).collect());
+        let identity = match (key.is_empty(), index.is_empty()) {
+            (true, _) => Identity::Multiset,
+            (false, true) => Identity::Key(key),
+            (false, false) => Identity::Children { parent: key, index },
         };
-        for &(place, column) in &misnamed {
-            let spare =
-                self.free_name(&Column { name: format!("_tailrace${place}"), ..column.clone() }, &wanted, dialect);
-            rename(&mut self.columns[place], spare);
-        }
-        for (place, column) in misnamed {
-            let name = self.free_name(column, &wanted, dialect);
-            rename(&mut self.columns[place], name);
-        }
-        for column in wanted {
-            self.find(&column).into_iter().for_each(|place| self.columns[place].source.name = column.name.clone());
-        }
-        statements
+        let table = Table::captured(
+            origin.clone(),
+            self.columns.iter().map(|column| column.source.clone()).collect(),
+            identity,
+        );
+        Arc::new(Table { name: self.source.clone(), has_null_keys: self.has_null_keys, ..table })
     }
 
-    /// Makes room for rows of `table`, and returns the DDL that does so; or the cause, if stored values would change.
-    ///
-    /// A column may already be wider than `table` says, because DDL outlives a cycle that was not committed.
-    pub fn fit(
-        &mut self,
-        table: &Table,
-        predecessor: Option<&Self>,
-        dialect: &dyn Dialect,
-    ) -> Result<Vec<String>, String> {
-        let is_new = self.columns.is_empty();
-        let alter = format!("ALTER TABLE {}", dialect.table(self.place()));
-        let mut statements = Vec::new();
-        for column in &table.columns {
-            let ty = dialect.column_type(column.ty);
-            match self.find(column).map(|place| &mut self.columns[place]) {
-                Some(landed) if column.ty.widens_to(landed.source.ty) => {}
-                Some(landed) if landed.source.ty.widens_to(column.ty) => {
-                    landed.source.ty = column.ty;
-                    statements
-                        .push(format!("{alter} ALTER COLUMN {} SET DATA TYPE {ty}", dialect.identifier(&landed.name)));
-                }
-                Some(landed) => {
-                    return Err(format!("column {} changed from {} to {}", column.name, landed.source.ty, column.ty));
-                }
-                None => {
-                    // Of two names that clash, each stays what it was in the table that this one will replace.
-                    let earlier =
-                        predecessor.iter().flat_map(|table| &table.columns).find(|old| old.source.name == column.name);
-                    let wanted =
-                        Column { name: earlier.map_or(&column.name, |old| &old.name).clone(), ..column.clone() };
-                    let name = self.free_name(&wanted, &table.columns, dialect);
-                    statements.push(format!("{alter} ADD COLUMN {} {ty}", dialect.identifier(&name)));
-                    self.columns.push(LandedColumn { source: column.clone(), name });
-                }
-            }
-        }
-        if is_new {
-            statements = vec![
-                dialect.create_schema(&self.name.schema),
-                create_table(dialect, self.place(), &self.fields(table)),
-            ];
-        }
-        Ok(statements)
+    /// Whether rows are found by the same columns in both.
+    pub fn has_key_of(&self, other: &Self) -> bool {
+        let key = |landed: &Self| {
+            let key = landed.columns.iter().filter(|column| matches!(column.role, Role::Key(_) | Role::Index));
+            (landed.has_null_keys, key.map(|column| (column.name.clone(), column.role)).collect::<Vec<_>>())
+        };
+        key(self) == key(other)
     }
 }

@@ -5,16 +5,39 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tailrace_core::{Claim, Result, Scalar, State, TableName, calendar, fatal, transient};
 
+use crate::catalog::list_tables;
 use crate::landing::create_table;
-use crate::{Client, Dialect, Field};
+use crate::{Client, Dialect, Field, Index};
 
 pub const SCHEMA: &str = "_tailrace";
 const FORMAT: u32 = 1;
-const TABLES: [(&str, &[(&str, Scalar)]); 3] = [
-    ("writers", &[("writer", Scalar::Int64), ("commits", Scalar::Int64), ("format", Scalar::Int32)]),
-    ("state", &[("entry", Scalar::Text), ("value", Scalar::Text)]),
-    ("stale", &[("source_table", Scalar::Text), ("cause", Scalar::Text)]),
-];
+const TABLES: [(&str, &[(&str, Scalar)]); 5] = {
+    use Scalar::*;
+    [
+        ("writers", &[("writer", Int64), ("commits", Int64), ("format", Int32)]),
+        ("state", &[("entry", Text), ("value", Text)]),
+        ("stale", &[("source_table", Text), ("cause", Text)]),
+        ("changed_rows", &[("month", Date), ("table_name", Text), ("distinct_rows", Int64), ("sketch", Text)]),
+        (
+            "cycles",
+            &[
+                ("ended_at", TimestampTz),
+                ("changes", Int64),
+                ("coalesced_rows", Int64),
+                ("bytes", Int64),
+                ("spilt_bytes", Int64),
+                ("existing_rows", Int64),
+                ("missing_rows", Int64),
+                ("read_ms", Float64),
+                ("transform_ms", Float64),
+                ("coalesce_ms", Float64),
+                ("stage_ms", Float64),
+                ("apply_ms", Float64),
+                ("commit_ms", Float64),
+            ],
+        ),
+    ]
+};
 
 pub struct Ledger {
     pipeline: String,
@@ -24,13 +47,8 @@ pub struct Ledger {
     scratch_tables: (i64, u64),
 }
 
-fn table(dialect: &dyn Dialect, name: &str) -> String {
+pub fn table(dialect: &dyn Dialect, name: &str) -> String {
     dialect.table(&TableName::new(SCHEMA, name))
-}
-
-pub fn list_tables(client: &mut dyn Client) -> Result<Vec<TableName>> {
-    let rows = client.query(&client.dialect().list_tables())?;
-    Ok(rows.into_iter().map(|row| TableName::new(&row[0], &row[1])).collect())
 }
 
 impl Ledger {
@@ -38,8 +56,12 @@ impl Ledger {
         Self { pipeline: pipeline.into(), writer: 0, commits: calendar::now(), scratch_tables: (calendar::now(), 0) }
     }
 
-    fn is_ours(&self, dialect: &dyn Dialect) -> String {
-        format!("pipeline = {}", dialect.literal(&self.pipeline))
+    pub fn literal(&self, dialect: &dyn Dialect) -> String {
+        dialect.literal(&self.pipeline)
+    }
+
+    pub fn is_ours(&self, dialect: &dyn Dialect) -> String {
+        format!("pipeline = {}", self.literal(dialect))
     }
 
     /// Changes nothing. Empty if the pipeline has never run.
@@ -63,6 +85,12 @@ impl Ledger {
                 columns.map(|&(name, scalar)| Field { name: name.into(), ty: scalar.into() }).collect();
             if !existing.contains(&name) {
                 client.execute(&create_table(client.dialect(), &name, &fields))?;
+                // Of two first writers, only one may add its row.
+                let expressions = vec!["pipeline".into()];
+                let key =
+                    Index { name: "writers_key", table: &name, expressions, is_primary_key: true, condition: None };
+                let create = client.dialect().create_index(&key).filter(|_| name.name == "writers");
+                create.map(|create| client.execute(&create)).transpose()?;
             }
         }
         let (writers, ours) = (table(client.dialect(), "writers"), self.is_ours(client.dialect()));
@@ -148,13 +176,23 @@ impl Ledger {
         Ok(())
     }
 
+    /// A pipeline's name may be too long for a part of a table's.
     fn scratch_prefix(&self) -> String {
-        format!("{SCHEMA}${}$", self.pipeline)
+        let digest = [0, 1].map(|seed| murmur2::murmur2(self.pipeline.as_bytes(), seed));
+        format!("{SCHEMA}${:08x}{:08x}$", digest[0], digest[1])
+    }
+
+    fn unique(&mut self) -> String {
+        self.scratch_tables.1 += 1;
+        format!("{:x}${}", self.scratch_tables.0, self.scratch_tables.1)
     }
 
     /// A name that no other writer uses, and that the next one will know for ours.
     pub fn scratch_table(&mut self, schema: &str) -> TableName {
-        self.scratch_tables.1 += 1;
-        TableName::new(schema, format!("{}{}${}", self.scratch_prefix(), self.scratch_tables.0, self.scratch_tables.1))
+        TableName::new(schema, self.scratch_prefix() + &self.unique())
+    }
+
+    pub fn index_name(&mut self) -> String {
+        format!("{SCHEMA}$index${}", self.unique())
     }
 }

@@ -1,44 +1,29 @@
-//! Puts the net effect of a run of changes where the target can reach it.
+//! Puts the effect of a run where the target can reach it.
 //!
 //! Staging tables name their columns by number, so that none of the user's names can clash with one of ours: `c` for a
-//! cell, `k` for a cell of the key that a row is stored under, `a` for whether a cell is absent, and `n0` for a count.
+//! cell, `k` for a cell of the key that a row is stored under, and `a` for whether a cell is absent. `n0` is how many
+//! such rows the target should have, `n1` numbers a keyless row, and `t0` is the time at which a row ends.
 
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, BooleanArray, Int64Array};
-use tailrace_core::{Changes, Identity, Op, Result, Scalar, Table, TableName, Type, fatal};
+use arrow_array::{Array, ArrayRef, BooleanArray, Int64Array, TimestampMicrosecondArray};
+use tailrace_core::{Changes, Identity, Result, Scalar, Table, TableName, Type, fatal};
 
-use crate::coalesce::{Mosaic, Net, Orphan, Place, coalesce};
+use crate::chronicle::{Effect, Manner};
+use crate::coalesce::{Mosaic, Past, Place, coalesce};
 use crate::landing::create_table;
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, SCHEMA};
 use crate::{Client, Field};
 
 const CHUNK_ROWS: usize = 16_384;
 
-/// How long a run waits to be applied.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Wait {
-    /// Until this commit, with no cast needed.
-    None,
-    /// Until this commit, when its table has other types than its rows.
-    Short,
-    /// Until a later commit, perhaps on another connection, and outside memory.
-    Long,
-}
+pub type Chunks<'a> = Box<dyn Iterator<Item = Result<Vec<ArrayRef>>> + 'a>;
 
+#[derive(Default)]
 pub struct Staged {
-    pub table: Arc<Table>,
-    pub only_inserts: bool,
-    pub truncate: bool,
     pub removed: Option<TableName>,
-    pub added: Added,
+    pub added: Option<TableName>,
     pub partial: Option<Partial>,
-}
-
-pub enum Added {
-    Table(TableName),
-    /// To be loaded straight into the target's table.
-    Chunks(Vec<Vec<ArrayRef>>),
 }
 
 /// Rows that take cells from the target.
@@ -50,12 +35,8 @@ pub struct Partial {
 }
 
 impl Staged {
-    pub fn discard(self, client: &mut dyn Client) -> Result<()> {
-        let added = if let Added::Table(table) = self.added { Some(table) } else { None };
-        for table in [self.removed, added, self.partial.map(|partial| partial.table)].into_iter().flatten() {
-            client.execute(&format!("DROP TABLE {}", client.dialect().table(&table)))?;
-        }
-        Ok(())
+    pub fn tables(&self) -> impl Iterator<Item = &TableName> {
+        self.removed.iter().chain(&self.added).chain(self.partial.iter().map(|partial| &partial.table))
     }
 }
 
@@ -63,139 +44,163 @@ fn field(prefix: char, number: usize, ty: impl Into<Type>) -> Field {
     Field { name: format!("{prefix}{number}"), ty: ty.into() }
 }
 
+fn fields(table: &Table, prefix: char, columns: &[usize]) -> Vec<Field> {
+    columns.iter().map(|&column| field(prefix, column, table.columns[column].ty)).collect()
+}
+
+fn numbers(numbers: impl Iterator<Item = i64>) -> ArrayRef {
+    Arc::new(Int64Array::from_iter_values(numbers))
+}
+
 /// An array for each of `columns`, with the cell at `place(row, column)` for each of `rows`.
 fn gather<T>(
     run: &[Changes],
-    columns: &[usize],
+    columns: impl IntoIterator<Item = usize>,
     rows: &[T],
     place: impl Fn(&T, usize) -> Place,
 ) -> Result<Vec<ArrayRef>> {
-    let gather = |&column: &usize| {
+    let gather = |column: usize| {
         let arrays: Vec<&dyn Array> = run.iter().map(|batch| &*batch.columns[column].values).collect();
         let places: Vec<_> = rows.iter().map(|row| place(row, column)).collect();
         Ok(arrow_select::interleave::interleave(&arrays, &places)?)
     };
-    columns.iter().map(gather).collect()
+    columns.into_iter().map(gather).collect()
 }
 
-fn whole_rows(
-    run: &[Changes],
-    all: &[usize],
-    added: &[Place],
-    mosaics: &[Mosaic],
-) -> impl Iterator<Item = Result<Vec<ArrayRef>>> {
-    let added = added.chunks(CHUNK_ROWS).map(|rows| gather(run, all, rows, |&place, _| place));
-    added.chain(mosaics.chunks(CHUNK_ROWS).map(|rows| gather(run, all, rows, |row, column| row.cells[column])))
+/// The added rows that need nothing from the target. `extend` is given each chunk's places too.
+pub fn whole_rows<'a>(
+    run: &'a [Changes],
+    (added, mosaics): (&'a [Place], &'a [Mosaic]),
+    extend: impl Fn(&mut Vec<ArrayRef>, &mut dyn Iterator<Item = Place>) + Copy + 'a,
+) -> Chunks<'a> {
+    let all = || 0..run[0].columns.len();
+    let added = added.chunks(CHUNK_ROWS).map(move |rows| {
+        let mut arrays = gather(run, all(), rows, |&place, _| place)?;
+        extend(&mut arrays, &mut rows.iter().copied());
+        Ok(arrays)
+    });
+    let mosaics = mosaics.chunks(CHUNK_ROWS).map(move |rows| {
+        let rows: Vec<_> = rows.iter().filter(|row| row.stored_as.is_none()).collect();
+        let mut arrays = gather(run, all(), &rows, |row, column| row.cells[column])?;
+        extend(&mut arrays, &mut rows.iter().map(|row| row.place));
+        Ok(arrays)
+    });
+    Box::new(added.chain(mosaics).filter(|arrays| !arrays.as_ref().is_ok_and(|arrays| arrays[0].is_empty())))
 }
 
 /// The rows that a run leaves in a table that was empty, as those of a copy.
 pub fn rows_after(run: &[Changes]) -> Result<Vec<Changes>> {
     let table = &run[0].table;
-    let net = coalesce(run).ok().filter(|net| net.mosaics.iter().all(|mosaic| mosaic.stored_as.is_none()));
+    let net =
+        coalesce(run, Past::Forgotten).ok().filter(|net| net.mosaics.iter().all(|mosaic| mosaic.stored_as.is_none()));
     let net = net.ok_or_else(|| fatal!("the log updates a row that {} does not have", table.name))?;
-    let all: Vec<_> = (0..table.columns.len()).collect();
-    whole_rows(run, &all, &net.added, &net.mosaics).map(|arrays| Ok(Changes::of_copy(table.clone(), arrays?))).collect()
+    whole_rows(run, (&net.added, &net.mosaics), |_, _| ())
+        .map(|arrays| Ok(Changes::of_copy(table.clone(), arrays?)))
+        .collect()
 }
 
 pub struct Stager<'a> {
     pub client: &'a mut dyn Client,
     pub ledger: &'a mut Ledger,
-    pub wait: Wait,
-    pub run: &'a [Changes],
+    /// The tables must outlast the connection.
+    pub is_durable: bool,
 }
 
 impl Stager<'_> {
-    pub fn stage(mut self) -> Result<Result<Staged, Orphan>> {
-        let (run, table) = (self.run, self.run[0].table.clone());
-        // A copy's rows replace none, and need no coalescing.
-        if run.iter().flat_map(|batch| &batch.ops).all(|&op| op == Op::Read) {
-            let chunks = run.iter().map(|batch| Ok(batch.columns.iter().map(|cells| cells.values.clone()).collect()));
-            let added = self.added(self.goes_straight(), chunks)?;
-            return Ok(Ok(Staged { table, only_inserts: false, truncate: false, removed: None, added, partial: None }));
-        }
-        coalesce(run).map_or_else(|orphan| Ok(Err(orphan)), |net| self.net(net).map(Ok))
-    }
-
-    fn goes_straight(&self) -> bool {
-        self.wait == Wait::None && self.client.loads_in_transactions()
-    }
-
-    fn added(&mut self, goes_straight: bool, chunks: impl Iterator<Item = Result<Vec<ArrayRef>>>) -> Result<Added> {
-        let all: Vec<_> = (0..self.run[0].columns.len()).collect();
-        match goes_straight {
-            true => chunks.collect::<Result<_>>().map(Added::Chunks),
-            false => self.fill(self.fields('c', &all), chunks).map(Added::Table),
-        }
-    }
-
-    fn net(&mut self, net: Net) -> Result<Staged> {
-        let (run, table) = (self.run, self.run[0].table.clone());
-        let all: Vec<_> = (0..table.columns.len()).collect();
-        let (partial, whole): (Vec<_>, Vec<_>) = net.mosaics.into_iter().partition(|mosaic| mosaic.stored_as.is_some());
-        let removed = (!net.removed.is_empty()).then(|| self.removed(&all, &net.removed)).transpose()?;
-        let partial = (!partial.is_empty()).then(|| self.partial(&all, &partial)).transpose()?;
+    /// With `spares_added`, leaves the added rows to be loaded straight into the table, if they can be.
+    pub fn stage(&mut self, effect: &Effect, spares_added: bool) -> Result<Staged> {
+        let (Effect { run, net, manner, .. }, table) = (effect, &effect.run[0].table);
+        let partial: Vec<_> = net.mosaics.iter().filter(|mosaic| mosaic.stored_as.is_some()).collect();
+        let removed = (!net.removed.is_empty()).then(|| self.removed(effect)).transpose()?;
+        let partial = (!partial.is_empty()).then(|| self.partial(effect, &partial)).transpose()?;
 
         // Rows that are completed from the target, or that survive their twins, join the new ones in their table.
         let is_added_to = partial.is_some() || (removed.is_some() && table.identity == Identity::Multiset);
-        let goes_straight = self.goes_straight() || (net.added.is_empty() && whole.is_empty());
-        let added = self.added(goes_straight && !is_added_to, whole_rows(run, &all, &net.added, &whole))?;
-        let only_inserts = run.iter().flat_map(|batch| &batch.ops).all(|&op| op == Op::Insert);
-        Ok(Staged { table, only_inserts, truncate: net.truncate, removed, added, partial })
+        let is_merged = *manner == Manner::Merge;
+        let has_rows = !net.added.is_empty() || !net.mosaics.is_empty();
+        let added = (is_added_to || (has_rows && (is_merged || !spares_added))).then(|| {
+            let mut fields = fields(table, 'c', &Vec::from_iter(0..table.columns.len()));
+            fields.extend(is_merged.then(|| field('n', 0, Scalar::Int64)));
+            let chunks = whole_rows(run, (&net.added, &net.mosaics), |arrays, places| {
+                arrays.extend(is_merged.then(|| numbers(places.map(|place| effect.is_stored.get(place).into()))));
+            });
+            let key = table.identity.key().into_iter().map(|column| format!("c{column}")).chain(["n0".into()]);
+            self.fill("added", fields, Vec::from_iter(key.filter(|_| is_merged)), chunks)
+        });
+        Ok(Staged { removed, added: added.transpose()?, partial })
     }
 
-    fn removed(&mut self, all: &[usize], rows: &[(Place, i64)]) -> Result<TableName> {
-        let (run, identity) = (self.run, &self.run[0].table.identity);
-        let is_counted = *identity == Identity::Multiset;
-        let matched = if is_counted { all } else { identity.group() };
-        let mut fields = self.fields('c', matched);
-        fields.extend(is_counted.then(|| field('n', 0, Scalar::Int64)));
-        let chunks = rows.chunks(CHUNK_ROWS).map(|rows| {
-            let mut arrays = gather(run, matched, rows, |row, _| row.0)?;
-            arrays.extend(
-                is_counted.then(|| Arc::new(Int64Array::from_iter_values(rows.iter().map(|row| row.1))) as ArrayRef),
-            );
+    fn removed(&mut self, Effect { run, net, times, .. }: &Effect) -> Result<TableName> {
+        let table = &run[0].table;
+        let (is_counted, is_timed) = (table.identity == Identity::Multiset, !times.is_empty());
+        let matched = if is_counted { Vec::from_iter(0..table.columns.len()) } else { table.identity.group().into() };
+        let mut fields = fields(table, 'c', &matched);
+        fields.push(field('n', 0, Scalar::Int64));
+        let joined =
+            fields.iter().rev().take(if is_counted { 1 } else { usize::MAX }).map(|field| field.name.clone()).collect();
+        fields.extend(is_counted.then(|| field('n', 1, Scalar::Int64)));
+        fields.extend(is_timed.then(|| field('t', 0, Scalar::TimestampTz)));
+        let chunks = net.removed.chunks(CHUNK_ROWS).zip((0..).step_by(CHUNK_ROWS)).map(|(rows, first)| {
+            let mut arrays = gather(run, matched.iter().copied(), rows, |row, _| row.place)?;
+            arrays.push(numbers(rows.iter().map(|row| row.stored as i64)));
+            arrays.extend(is_counted.then(|| numbers(first..first + rows.len() as i64)));
+            arrays.extend(is_timed.then(|| {
+                let times = TimestampMicrosecondArray::from_iter_values(rows.iter().map(|row| times.get(row.place)));
+                Arc::new(times.with_timezone("UTC")) as ArrayRef
+            }));
             Ok(arrays)
         });
-        self.fill(fields, chunks)
+        self.fill("removed", fields, joined, Box::new(chunks))
     }
 
-    fn partial(&mut self, all: &[usize], rows: &[Mosaic]) -> Result<Partial> {
-        let (run, key) = (self.run, self.run[0].table.identity.group());
+    fn partial(&mut self, Effect { run, manner, is_stored, .. }: &Effect, rows: &[&Mosaic]) -> Result<Partial> {
+        let (table, is_merged) = (&run[0].table, *manner == Manner::Merge);
+        let (all, key) = (Vec::from_iter(0..table.columns.len()), table.identity.group());
         let is_absent = |row: &Mosaic, column: usize| {
             let (batch, row) = row.cells[column];
             run[batch].columns[column].is_absent(row)
         };
         let gaps: Vec<_> =
             all.iter().copied().filter(|&column| rows.iter().any(|row| is_absent(row, column))).collect();
-        let mut fields = self.fields('c', all);
-        fields.extend(self.fields('k', key));
-        fields.extend(gaps.iter().map(|&column| field('a', column, Scalar::Boolean)));
+        let mut columns = [fields(table, 'c', &all), fields(table, 'k', key)].concat();
+        columns.extend(gaps.iter().map(|&column| field('a', column, Scalar::Boolean)));
+        columns.extend(is_merged.then(|| field('n', 0, Scalar::Int64)));
         let chunks = rows.chunks(CHUNK_ROWS).map(|rows| {
             let flags = |&column: &usize| {
                 Arc::new(BooleanArray::from_iter(rows.iter().map(|row| Some(is_absent(row, column))))) as ArrayRef
             };
-            let mut arrays = gather(run, all, rows, |row, column| row.cells[column])?;
-            arrays.extend(gather(run, key, rows, |row, _| row.stored_as.unwrap_or_default())?);
+            let mut arrays = gather(run, all.iter().copied(), rows, |row, column| row.cells[column])?;
+            arrays.extend(gather(run, key.iter().copied(), rows, |row, _| row.stored_as.unwrap_or_default())?);
             arrays.extend(gaps.iter().map(flags));
+            arrays.extend(is_merged.then(|| numbers(rows.iter().map(|row| is_stored.get(row.place).into()))));
             Ok(arrays)
         });
-        Ok(Partial { table: self.fill(fields, chunks)?, rows: rows.len() as u64, gaps })
+        let joined = key.iter().map(|column| format!("k{column}")).collect();
+        Ok(Partial { table: self.fill("partial", columns, joined, Box::new(chunks))?, rows: rows.len() as u64, gaps })
     }
 
-    fn fields(&self, prefix: char, columns: &[usize]) -> Vec<Field> {
-        columns.iter().map(|&column| field(prefix, column, self.run[0].table.columns[column].ty)).collect()
-    }
-
+    /// `joined` are the columns that statements will join or select by.
     fn fill(
         &mut self,
+        purpose: &str,
         fields: Vec<Field>,
-        mut chunks: impl Iterator<Item = Result<Vec<ArrayRef>>>,
+        joined: Vec<String>,
+        mut chunks: Chunks,
     ) -> Result<TableName> {
-        let schema =
-            if self.wait == Wait::Long { crate::ledger::SCHEMA } else { self.client.dialect().temporary_schema() };
-        let name = self.ledger.scratch_table(schema);
-        self.client.execute(&create_table(self.client.dialect(), &name, &fields))?;
+        let dialect = self.client.dialect();
+        let name = match self.is_durable {
+            true => self.ledger.scratch_table(SCHEMA),
+            // Tables of one shape share theirs, since each one that a transaction makes may hold locks until it ends.
+            false => {
+                let shape: Vec<_> = fields.iter().map(|field| (&field.name, field.ty.to_string())).collect();
+                let shape = std::hash::BuildHasher::hash_one(&foldhash::quality::FixedState::default(), shape);
+                TableName::new(dialect.temporary_schema(), format!("{purpose}_{shape:x}"))
+            }
+        };
+        let (create, analyse) = (create_table(dialect, &name, &fields), dialect.analyse(&name, &joined));
+        self.client.execute(&create)?;
         self.client.load(&name, &fields, &mut chunks)?;
+        analyse.filter(|_| !joined.is_empty()).map(|analyse| self.client.execute(&analyse)).transpose()?;
         Ok(name)
     }
 }

@@ -76,7 +76,7 @@ impl<'a> Pass<'a> {
         self.subject.prompt(audit.position())?;
         let mut pause = Signal::TICK / 2;
         loop {
-            if let Some(target) = self.subject.target()? {
+            if let Some(target) = self.subject.target()?.filter(|target| !target.is_torn) {
                 let reach = tailrace_engine::reach(&target.state)?;
                 // A position beyond the log is from before the source was restored.
                 if reach.surveyed >= audit.position() && reach.position <= audit.log_end()? {
@@ -102,6 +102,9 @@ impl<'a> Pass<'a> {
         }
         if let Some(lag) = stages.last().and_then(|stage| stage.lag(origin)) {
             return Ok(Err(Outcome::Behind(lag.message)));
+        }
+        if target.is_copying(&origin.table) {
+            return Ok(Err(Outcome::Behind(format!("the copy of {} has yet to be handed over", origin.table))));
         }
         if let Some(damage) = damaged.iter().find(|damage| damage.origin.table == origin.table) {
             return differs(damage.cause.clone());

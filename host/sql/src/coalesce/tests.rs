@@ -68,15 +68,15 @@ fn keyed_runs_have_the_effect_of_their_changes() {
         }
 
         let run = run(Identity::Key(vec![0]), &changes);
-        let net = coalesce(&run).unwrap();
-        let mut target = if net.truncate { BTreeMap::new() } else { stored };
+        let net = coalesce(&run, Past::Forgotten).unwrap();
+        let mut target = if net.truncate.is_some() { BTreeMap::new() } else { stored };
         let complete = |mosaic: &Mosaic| {
             let stored = mosaic.stored_as.map_or([None; 3], |place| target[&cell(&run, place, 0).unwrap()]);
             [0, 1, 2].map(|column| cell(&run, mosaic.cells[column], column).or(stored[column]))
         };
         let added: Vec<_> =
             net.added.iter().map(|&place| image(&run, place)).chain(net.mosaics.iter().map(complete)).collect();
-        target.retain(|&key, _| !net.removed.iter().any(|&(place, _)| cell(&run, place, 0) == Some(key)));
+        target.retain(|&key, _| !net.removed.iter().any(|removal| cell(&run, removal.place, 0) == Some(key)));
         for row in added {
             assert_eq!(target.insert(row[0].unwrap(), row), None, "seed {seed} doubles a key");
         }
@@ -88,7 +88,10 @@ fn keyed_runs_have_the_effect_of_their_changes() {
 fn a_partial_update_of_a_deleted_row_is_an_orphan() {
     let key = [Some(1), None, None];
     for (gone, update) in [(Op::Delete, (Op::Update, key)), (Op::Truncate, (Op::Patch, [Some(1); 3]))] {
-        assert_eq!(coalesce(&run(Identity::Key(vec![0]), &[vec![(gone, key), update]])), Err(Orphan((0, 1))));
+        assert_eq!(
+            coalesce(&run(Identity::Key(vec![0]), &[vec![(gone, key), update]]), Past::Forgotten),
+            Err(Orphan("the row of . with k = 0x01".into()))
+        );
     }
 }
 
@@ -97,9 +100,9 @@ fn rows_that_take_each_others_place_are_counted() {
     let row = |key| [Some(key), Some(0), Some(0)];
     let shift = |key| vec![(Op::Before, row(key)), (Op::Update, row(key + 1))];
     let run = run(Identity::Multiset, &[shift(1), shift(2), vec![(Op::Insert, row(3)), (Op::Delete, row(1))]]);
-    let net = coalesce(&run).unwrap();
+    let net = coalesce(&run, Past::Forgotten).unwrap();
     assert_eq!(
-        net.removed.iter().map(|&(place, count)| (image(&run, place), count)).collect::<Vec<_>>(),
+        net.removed.iter().map(|removal| (image(&run, removal.place), removal.stored)).collect::<Vec<_>>(),
         [(row(1), 2)]
     );
     assert_eq!(net.added.iter().map(|&place| image(&run, place)).collect::<Vec<_>>(), [row(3), row(3)]);
@@ -110,7 +113,10 @@ fn only_a_parents_last_set_of_children_is_added() {
     let child = |parent, value| (Op::Insert, [Some(parent), Some(0), Some(value)]);
     let clear = |parent| (Op::DeleteChildren, [Some(parent), None, None]);
     let identity = Identity::Children { parent: vec![0], index: vec![1] };
-    let net = coalesce(&run(identity, &[vec![child(1, 7), child(2, 7), clear(1), child(1, 8), clear(1), child(1, 9)]]))
-        .unwrap();
-    assert_eq!((net.removed, net.added), (vec![((0, 2), 1)], vec![(0, 1), (0, 5)]));
+    let net = coalesce(
+        &run(identity, &[vec![child(1, 7), child(2, 7), clear(1), child(1, 8), clear(1), child(1, 9)]]),
+        Past::Forgotten,
+    )
+    .unwrap();
+    assert_eq!((net.removed, net.added), (vec![Removal { place: (0, 2), stored: 0 }], vec![(0, 1), (0, 5)]));
 }

@@ -1,0 +1,175 @@
+//! The two transactions that change rows: a cycle's, and a handover's. Each returns a setback if it was rolled back.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use tailrace_core::{Commit, Rejected, Result, Sieve, State};
+
+use super::SqlSink;
+use crate::Commits;
+use crate::catalog::folded;
+use crate::culprits::{Culprit, Mark};
+use crate::estate::drop_table;
+use crate::handover::Handover;
+use crate::journal::{Journal, REFUSALS};
+use crate::layout::Mode;
+use crate::spool::Spool;
+use crate::statistics::Figures;
+use crate::writer::{Halt, Work, Writer};
+
+impl SqlSink {
+    pub(super) fn apply_pending(&mut self, mut state: State) -> Result<Option<Commit>> {
+        let mut works = Vec::new();
+        for batches in self.pending.values().flat_map(|pending| &pending.batches) {
+            let table = &batches[0].table;
+            let landed = self.estate.family(&table.origin)?.tables.iter().find(|landed| landed.source == table.name);
+            works.extend(landed.cloned().map(|landed| Work {
+                origin: table.origin.clone(),
+                landed,
+                batches: batches.clone(),
+            }));
+        }
+        works.sort_by_cached_key(|work| self.references.rank(&folded(self.client.dialect(), &work.landed.name)));
+        let is_ordered = |work: &Work| {
+            self.options.is_continuous && work.landed.shadow.is_none() && work.landed.chosen.mode == Mode::Mirror
+        };
+        let (ordered, works) = works.into_iter().partition(is_ordered);
+
+        let mut journal = (self.options.commits != Commits::Cycle).then(|| Journal::new(self.options.commits));
+        self.ledger.begin(&mut *self.client)?;
+        if let Some(setback) = self.apply(works, ordered, journal.as_mut())? {
+            return Ok(Some(self.heed_setback(setback)));
+        }
+        for table in std::mem::take(&mut self.pending).into_values().flat_map(|pending| pending.reshaped) {
+            self.estate.edit(&table.origin, &table.name, |landed| landed.wanted = Some(table.columns.clone()))?;
+        }
+        std::mem::take(&mut self.stored_refusals)
+            .iter()
+            .for_each(|origin| state.remove(State::table_key(REFUSALS, origin)));
+        self.figures.spilt_bytes += std::mem::replace(&mut self.spool, Spool::new(&self.options)).spilt_bytes;
+
+        let (started, state) = (Instant::now(), self.record(state)?);
+        let mut journal = journal.filter(|journal| !journal.is_empty());
+        self.ledger
+            .commit(&mut *self.client, &journal.as_mut().map(|journal| journal.promise(&state)).unwrap_or(state))?;
+        self.figures.commit += started.elapsed();
+        if let Some(journal) = journal {
+            let started = Instant::now();
+            for refusal in journal.finish(&mut *self.client, &mut self.ledger, &mut self.figures)? {
+                self.stored_refusals.insert(refusal.origin.table.clone());
+                self.refuse(refusal);
+            }
+            self.figures.apply += started.elapsed();
+        }
+        Ok(None)
+    }
+
+    pub(super) fn hand_over(&mut self) -> Result<Option<Commit>> {
+        if self.estate.ready(&self.references, &*self.client).is_empty() {
+            return Ok(None);
+        }
+        let (started, before, figures) = (Instant::now(), self.estate.clone(), self.figures);
+        self.ledger.begin(&mut *self.client)?;
+        let Self { client, ledger, estate, spool, references, .. } = self;
+        let (works, spent) = Handover { client: &mut **client, ledger, estate, spool, references }.run()?;
+        let setback = self.apply(works, Vec::new(), None)?;
+        self.spool = Spool::new(&self.options);
+        if let Some(setback) = setback {
+            self.estate = before;
+            return Ok(Some(self.heed_setback(setback)));
+        }
+        let state = self.record(State::default())?;
+        self.ledger.commit(&mut *self.client, &state)?;
+        spent.iter().try_for_each(|shadow| drop_table(shadow, &mut *self.client))?;
+        self.figures = Figures { apply: figures.apply + started.elapsed(), ..figures };
+        Ok(None)
+    }
+
+    fn heed_setback(&mut self, setback: Commit) -> Commit {
+        if let Commit::Refused(spoiled) = &setback {
+            self.discard(&spoiled.origin.table, &spoiled.cause);
+        }
+        setback
+    }
+
+    /// Adds what has become of the tables to `state`, and lists the stale ones, in the open transaction.
+    pub(super) fn record(&mut self, mut state: State) -> Result<State> {
+        let staleness = self.estate.end_cycle(&mut state, &mut *self.client)?;
+        self.ledger.mark_stale(&mut *self.client, &staleness).map(|()| state)
+    }
+
+    /// Applies `works` set-wise and `ordered` change by change, in the open transaction, or rolls it back.
+    fn apply(
+        &mut self,
+        mut works: Vec<Work>,
+        mut ordered: Vec<Work>,
+        journal: Option<&mut Journal>,
+    ) -> Result<Option<Commit>> {
+        for (table, sieve) in self.excused.clone() {
+            let mut sieve = sieve;
+            for work in works.iter_mut().chain(&mut ordered).filter(|work| work.landed.source == table) {
+                self.sift(work, &mut sieve)?;
+            }
+        }
+        let (mut figures, mark) = (self.figures, Mark::set(&mut *self.client)?);
+        let Self { client, ledger, options, spool, .. } = self;
+        let mut writer = Writer { client: &mut **client, ledger, options, spool, figures: &mut figures, journal };
+        let failure =
+            works.iter_mut().enumerate().find_map(|(place, work)| writer.apply(work).err().map(|halt| (place, halt)));
+        let outcome = match failure {
+            None => writer.apply_in_order(&ordered),
+            Some((place, Halt::Failed(error))) if error.is_rejection => {
+                mark.undo(writer.client)?;
+                writer.journal = None;
+                Some(writer.find_culprits(&mut works[..=place])?)
+                    .filter(|culprits| !culprits.is_empty())
+                    .ok_or(Halt::Failed(error))
+            }
+            Some((_, halt)) => Err(halt),
+        };
+        let setback = match outcome {
+            Ok(culprits) if culprits.is_empty() => {
+                self.figures = figures;
+                for Work { origin, landed, .. } in works.iter().filter(|work| work.landed.layout().mode != Mode::Mirror)
+                {
+                    self.estate.edit(origin, &landed.source, |stored| stored.clock = landed.clock)?;
+                }
+                return Ok(None);
+            }
+            Ok(culprits) => Commit::Rejected(self.excuse(works.into_iter().chain(ordered).collect(), culprits)?),
+            Err(Halt::Lacks(spoiled)) => Commit::Refused(*spoiled),
+            Err(Halt::Failed(error)) => return Err(error),
+        };
+        self.client.execute("ROLLBACK").map(|_| Some(setback))
+    }
+
+    /// Returns the culprits' changes, and leaves them out from here on.
+    fn excuse(&mut self, mut works: Vec<Work>, culprits: Vec<Culprit>) -> Result<Vec<Rejected>> {
+        let (mut sieves, mut rejected) = (BTreeMap::<_, Sieve>::new(), Vec::new());
+        for (Culprit { table, key, since, cause }, case) in culprits.into_iter().zip(0..) {
+            sieves.entry(table).or_default().hold(key, case, since);
+            rejected.push(Rejected { changes: Vec::new(), cause });
+        }
+        self.excused.extend(sieves.clone());
+        for work in &mut works {
+            let Some(sieve) = sieves.get_mut(&work.landed.source) else { continue };
+            for (case, changes) in self.sift(work, sieve)? {
+                rejected[case as usize].changes.push(changes);
+            }
+        }
+        rejected.retain(|rejected| !rejected.changes.is_empty());
+        Ok(rejected)
+    }
+
+    /// Leaves `work` with the changes that pass, and returns the others with their cases.
+    fn sift(&mut self, work: &mut Work, sieve: &mut Sieve) -> Result<Vec<(u64, tailrace_core::Changes)>> {
+        let mut held = Vec::new();
+        for batch in std::mem::take(&mut work.batches) {
+            let sifted = sieve.sift(&self.spool.load(&batch)?)?;
+            held.retain(|_| !sifted.is_cleared);
+            held.extend(sifted.held);
+            work.batches.extend((!sifted.passed.is_empty()).then(|| self.spool.push(sifted.passed)).transpose()?);
+        }
+        Ok(held)
+    }
+}
