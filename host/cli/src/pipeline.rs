@@ -1,22 +1,23 @@
 //! Turns a pipeline file into adapters. This is the one place that knows them all.
 
+mod target;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use tailrace_core::{Admin, Audit, Patterns, Requests, Result, Signal, Source, State, TableName, fatal};
-use tailrace_duckdb::{Access, DuckDb};
+
 use tailrace_engine::Transform;
 use tailrace_file::{FileAdmin, FileSource, Files, Folder};
 use tailrace_kafka::{Cluster, KafkaRequests, Log, RegistryConfig};
 use tailrace_postgres::{PostgresAdmin, PostgresSource};
-use tailrace_sql::{Inspector, SqlSink};
+
 use tailrace_wasm::{Limits, Module};
 
 use crate::requests::LocalRequests;
 use crate::spec::{
-    self, FileSpec, KafkaSpec, NewTables, PostgresSpec, Purpose, SourceSpec, Spec, StageName, TableSpec, TargetKind,
-    TransformSpec,
+    self, FileSpec, KafkaSpec, NewTables, PostgresSpec, Purpose, SourceSpec, Spec, StageName, TableSpec, TransformSpec,
 };
 
 pub struct Pipeline {
@@ -151,7 +152,7 @@ impl Pipeline {
         let mut config = tailrace_file::Config::new(self.folder.join(&source.path));
         (config.tables, config.exclude) = (source.tables.clone(), source.exclude.clone());
         config.lock = self.beside_target("capture").ok();
-        for (table, TableSpec { key, types }) in &self.spec.tables {
+        for (table, TableSpec { key, types, .. }) in &self.spec.tables {
             let types = types.iter().map(|(column, ty)| Ok((column.clone(), tailrace_file::parse_type(ty.as_ref())?)));
             let (key, types) = (key.clone().map(toml::Spanned::into_inner), types.collect::<Result<_>>()?);
             config.settings.insert(table.clone(), tailrace_file::Settings { key, types });
@@ -218,56 +219,12 @@ impl Pipeline {
         })
     }
 
-    pub fn requests_path(&self) -> Result<PathBuf> {
-        self.beside_target("requests")
-    }
-
-    fn beside_target(&self, ending: &str) -> Result<PathBuf> {
-        Ok(self.target_path()?.with_added_extension(format!("{}.{ending}", self.spec.name.0)))
-    }
-
-    pub fn target_path(&self) -> Result<PathBuf> {
-        self.require(&["target"]).map(|()| self.folder.join(&self.spec.target.path))
-    }
-
-    pub fn target(&self, access: Access) -> Result<DuckDb> {
-        let TargetKind::Duckdb = self.spec.target.kind;
-        DuckDb::open(&self.target_path()?, access, &self.stop)
-    }
-
-    pub fn sink(&self) -> Result<SqlSink> {
-        let options = self.options()?;
-        Ok(SqlSink::new(Box::new(self.target(Access::Write)?), options))
-    }
-
-    /// `None` if there is no target yet.
-    pub fn inspector(&self) -> Result<Option<Inspector>> {
-        let options = self.options()?;
-        self.target_path()?.exists().then(|| Inspector::open(Box::new(self.target(Access::Read)?), options)).transpose()
-    }
-
     /// What a stage has committed.
     pub fn state(&self, stage: StageName, cluster: Option<&Cluster>) -> Result<State> {
         match cluster.zip(self.log_written_by(stage)) {
             Some((cluster, log)) => tailrace_kafka::stored_state(cluster, stage.as_str(), &log),
             None => Ok(self.inspector()?.map(|target| target.state).unwrap_or_default()),
         }
-    }
-
-    fn options(&self) -> Result<tailrace_sql::Options> {
-        let target = &self.spec.target;
-        if target.schema.as_ref().is_some_and(|schema| schema.is_empty() || schema.eq_ignore_ascii_case("_tailrace")) {
-            return Err(fatal!(
-                "the target's `schema` cannot be empty or _tailrace; give another, or leave the key out"
-            ));
-        }
-        let usual = tailrace_sql::Options::new(&self.spec.name.0);
-        Ok(tailrace_sql::Options {
-            schema: target.schema.clone(),
-            interval: target.interval.unwrap_or(usual.interval),
-            cycle_bytes: target.cycle_bytes.map_or(usual.cycle_bytes, Into::into),
-            ..usual
-        })
     }
 }
 

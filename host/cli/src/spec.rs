@@ -1,6 +1,7 @@
 //! The pipeline file. `docs/configuration.md` is its reference.
 
 mod load;
+mod target;
 
 use std::collections::BTreeMap;
 use std::num::{NonZeroU8, NonZeroU16, NonZeroU64, NonZeroUsize};
@@ -12,6 +13,7 @@ use tailrace_core::Patterns;
 use toml::Spanned;
 
 pub use load::{Loaded, Purpose, load};
+pub use target::{OnError, TargetKind, TargetMode, TargetSpec};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -166,22 +168,11 @@ pub struct TableSpec {
     pub key: Option<Spanned<Vec<String>>>,
     #[serde(default)]
     pub types: BTreeMap<String, Spanned<String>>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct TargetSpec {
-    #[serde(rename = "type")]
-    pub kind: TargetKind,
-    pub path: PathBuf,
-    pub schema: Option<String>,
-    #[serde(default, with = "humantime_serde")]
-    pub interval: Option<Duration>,
-    pub cycle_bytes: Option<NonZeroUsize>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum TargetKind {
-    Duckdb,
+    pub mode: Option<tailrace_sql::Mode>,
+    pub name: Option<String>,
+    pub create: Option<bool>,
+    #[serde(default)]
+    pub sort: Vec<String>,
+    #[serde(default)]
+    pub partition: Vec<String>,
 }
