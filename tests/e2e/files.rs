@@ -73,6 +73,23 @@ fn files_are_watched_and_every_command_works(route: Route) {
     pipeline.command("drop", &["--yes"]).succeeds().prints(&["removed"]);
 }
 
+on_both_routes!(a_secret_under_a_new_name_stops_the_run);
+fn a_secret_under_a_new_name_stops_the_run(route: Route) {
+    // Through Kafka, the sink has only the messages to tell it what kind of source this is.
+    let (plugin, at) = if route == Route::Kafka { ("mask", "sink") } else { ("exclude-columns", "capture") };
+    let pipeline = embedded().with(&format!("name = 'secrets_{}'", std::process::id()));
+    let pipeline = if route == Route::Kafka { pipeline.through(Kafka::shared()) } else { pipeline };
+    pipeline.configure(&format!(
+        "transforms = [{{ plugin = '{plugin}', at = '{at}', tables = ['public.customers'], config.columns = ['ssn'] }}]"
+    ));
+    let mut run = pipeline.start();
+    run.until(|| has(&pipeline, "SELECT count(*) FROM public.customers", &["3"]));
+    fs::write(pipeline.folder().join("data/customers.csv"), "id,tax_id\n7,hush\n").unwrap();
+    run.wait().fails(&["public.customers has no column \"ssn\""]);
+    pipeline.run_once().fails(&["public.customers has no column \"ssn\""]);
+    assert_ok(has(&pipeline, "SELECT count(*) FROM public.customers", &["3"]));
+}
+
 #[test]
 fn what_query_writes_as_csv_reads_back_the_same() {
     let values = r#"SELECT 'a,"b"' || chr(13) || chr(10) AS text, '' AS empty, NULL::int AS nothing, -1.50 AS decimal,

@@ -46,6 +46,15 @@ pub struct Origin {
     pub copy: u64,
 }
 
+impl Origin {
+    pub const FILE_CONNECTOR: &str = "file";
+
+    /// Whether a renamed column can be told from one that was dropped for another. Files know columns only by name.
+    pub fn shows_renames(&self) -> bool {
+        self.connector != Self::FILE_CONNECTOR
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Column {
     pub name: String,

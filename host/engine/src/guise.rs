@@ -180,7 +180,8 @@ impl Tailor<'_> {
         let (renamed, dropped): (Vec<_>, Vec<_>) = known
             .iter()
             .map(|known| &known.column)
-            .filter(|old| !is_current(old))
+            // Where a secret that seems dropped may only have another name, the plugin must be left to miss it.
+            .filter(|old| !is_current(old) && self.input.origin.shows_renames())
             .partition(|old| columns.iter().any(|column| column.id == old.id));
         // A name that another column has taken means that one if the config is newer, or is meant to keep it back.
         let goes_on = |old: &Column| {

@@ -189,7 +189,8 @@ impl Sketch {
             columns.push(Column { name: column.clone(), ty, id });
         }
         let id = xxh3_64(name.quoted().as_bytes()) >> 1;
-        let origin = Origin { connector: "file".into(), database: String::new(), table: name, id, copy: 0 };
+        let origin =
+            Origin { connector: Origin::FILE_CONNECTOR.into(), database: String::new(), table: name, id, copy: 0 };
         let identity = if key.is_empty() { Identity::Multiset } else { Identity::Key(key) };
         let given = self.columns.iter().enumerate().filter(|(_, column)| column.declared.or(column.stated).is_some());
         Ok(Layout {
