@@ -12,6 +12,8 @@ cargo fetch --locked --target "$target"
 for registry in "${CARGO_HOME:-$HOME/.cargo}"/registry/src/*; do
     flags+=("--remap-path-prefix=$registry=crates")
 done
+# Wasmtime runs SIMD everywhere, and loops over columns gain from it.
+flags+=(-Ctarget-feature=+simd128)
 CARGO_ENCODED_RUSTFLAGS=$(IFS=$'\x1f' && echo "${flags[*]}")
 export CARGO_ENCODED_RUSTFLAGS
 

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, BooleanArray, ListArray, UInt32Array, make_array, new_null_array};
+use arrow_array::{Array, ArrayRef, BooleanArray, ListArray, StringArray, UInt32Array, make_array, new_null_array};
 use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer, ScalarBuffer};
 use arrow_data::ArrayData;
-use arrow_schema::Field;
+use arrow_schema::{DataType, Field};
 
 use crate::{Result, Scalar, Type, fatal};
 
@@ -92,20 +92,33 @@ impl Parts {
             Scalar::Boolean => {
                 Arc::new(BooleanArray::new(BooleanBuffer::collect_bool(len, |i| buffers[0][i] != 0), self.nulls))
             }
+            // The general check below takes several times as long for each value.
+            scalar if scalar.arrow() == DataType::Utf8 => {
+                let offsets =
+                    checked(buffers[0].clone().into()).ok_or_else(|| fatal!("the offsets are out of order"))?;
+                Arc::new(StringArray::try_new(offsets, buffers[1].clone(), self.nulls)?)
+            }
             scalar => {
                 let data = ArrayData::builder(scalar.arrow()).len(len).buffers(buffers).nulls(self.nulls);
                 make_array(data.align_buffers(true).build()?)
             }
         };
-        match self.lists {
+        match self.lists.map(|(offsets, nulls)| (checked(offsets), nulls)) {
             None if !ty.list => Ok(values),
-            Some((offsets, nulls)) if ty.list && offsets.first().is_some_and(|&n| n >= 0) && offsets.is_sorted() => {
+            Some((Some(offsets), nulls)) if ty.list => {
                 let field = Arc::new(Field::new_list_field(ty.scalar.arrow(), true));
-                Ok(Arc::new(ListArray::try_new(field, OffsetBuffer::new(offsets), values, nulls)?))
+                Ok(Arc::new(ListArray::try_new(field, offsets, values, nulls)?))
             }
             _ => Err(fatal!("the list offsets do not suit type {ty}")),
         }
     }
+}
+
+/// `None` where Arrow would panic.
+fn checked(offsets: ScalarBuffer<i32>) -> Option<OffsetBuffer<i32>> {
+    // With no early exit, so that it is vectorised.
+    let ascends = offsets.iter().zip(offsets.get(1..)?).fold(true, |ascends, (start, end)| ascends & (start <= end));
+    (ascends && offsets[0] >= 0).then(|| OffsetBuffer::new(offsets))
 }
 
 /// Reads any column's values as bytes, with no downcast for each type.

@@ -85,6 +85,14 @@ impl Content {
 }
 
 impl Plan {
+    /// Whether there is anything to ask `apply`. Otherwise the plan alone gives the output.
+    pub fn needs_call(&self) -> bool {
+        let is_projection = |table: &OutputTable| {
+            table.fan_out == FanOut::One && table.columns.iter().all(|column| column.content.kept().is_some())
+        };
+        !self.reads.is_empty() || !self.tables.iter().all(is_projection)
+    }
+
     /// Each output cell comes of one input cell, whatever the rest of its row is.
     pub fn is_cellwise(&self) -> bool {
         let is_computed = |column: &OutputColumn| matches!(column.content, Content::Computed(_));

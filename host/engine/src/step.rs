@@ -92,11 +92,8 @@ impl Step {
 
     /// Shows the plugin these rows, or all.
     fn call(&mut self, changes: &Changes, shown: Option<&[u32]>) -> Result<Output> {
-        let is_projection = |table: &OutputTable| {
-            table.fan_out == FanOut::One && table.columns.iter().all(|column| column.content.kept().is_some())
-        };
         let rows = shown.map_or(changes.len(), <[u32]>::len);
-        if rows == 0 || (self.plan.reads.is_empty() && self.plan.tables.iter().all(is_projection)) {
+        if rows == 0 || !self.plan.needs_call() {
             return Ok(Output { revision: None, tables: self.tables.iter().map(|_| OutputRows::default()).collect() });
         }
         let some = shown.filter(|_| rows < changes.len()).map(|shown| shown.to_vec().into());

@@ -1,7 +1,7 @@
 //! Between the host's types and the contract's. Nothing that a guest returns is trusted.
 
 use arrow_array::{Array, ArrayRef};
-use arrow_buffer::{ArrowNativeType, BooleanBuffer, Buffer, NullBuffer, ScalarBuffer};
+use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, ScalarBuffer};
 use tailrace_core::calendar::MICROS_PER_DAY;
 use tailrace_core::{
     Content, Conversion, FanOut, Output, OutputColumn, OutputRows, OutputTable, Parts, Plan, Reader, Result, Scalar,
@@ -36,18 +36,18 @@ scalars! {
     Boolean Int16 Int32 Int64 Float32 Float64 Numeric Text Bytes Date Time Timestamp TimestampTz Interval Uuid Json
 }
 
-pub fn schema(table: &Table) -> wit::Schema {
+pub fn with_schema<T>(table: &Table, call: impl FnOnce(wit::Schema) -> T) -> T {
     let columns = table.columns.iter().map(|column| wit::Column {
-        name: column.name.clone(),
+        name: &column.name,
         column_type: wit::ColumnType { scalar: guest_scalar(column.ty.scalar), is_list: column.ty.list },
     });
-    wit::Schema {
-        namespace: table.name.schema.clone(),
-        name: table.name.name.clone(),
-        columns: columns.collect(),
-        key: table.identity.key().into_iter().map(|column| column as u32).collect(),
-        upcoming: table.upcoming.clone(),
-    }
+    call(wit::Schema {
+        namespace: &table.name.schema,
+        name: &table.name.name,
+        columns: &columns.collect::<Vec<_>>(),
+        key: &table.identity.key().into_iter().map(|column| column as u32).collect::<Vec<_>>(),
+        upcoming: &table.upcoming.iter().map(String::as_str).collect::<Vec<_>>(),
+    })
 }
 
 pub fn plan(plan: wit::Plan) -> Result<Plan> {
@@ -88,27 +88,45 @@ pub fn plan(plan: wit::Plan) -> Result<Plan> {
     })
 }
 
-pub fn cells(array: &ArrayRef, ty: Type) -> wit::Cells {
-    fn typed<T: ArrowNativeType>(buffer: &Buffer) -> Vec<T> {
-        buffer.typed_data().to_vec()
+/// A column's buffers, which the contract's cells borrow so that the only copy is the one into the guest.
+pub struct Input {
+    scalar: Scalar,
+    parts: Parts,
+}
+
+impl Input {
+    pub fn new(array: &ArrayRef, ty: Type) -> Self {
+        // The contract's bits start at a byte.
+        let align = |nulls: Option<NullBuffer>| {
+            nulls.map(|nulls| BooleanBuffer::new(nulls.inner().sliced(), 0, nulls.len()).into())
+        };
+        let Parts { data, offsets, nulls, lists } = Parts::of(array, ty);
+        let lists = lists.map(|(offsets, nulls)| (offsets, align(nulls)));
+        Self { scalar: ty.scalar, parts: Parts { data, offsets, nulls: align(nulls), lists } }
     }
-    let valid =
-        |nulls: Option<NullBuffer>| nulls.map(|nulls| nulls.inner().sliced()[..nulls.len().div_ceil(8)].to_vec());
-    let Parts { data, offsets, nulls, lists } = Parts::of(array, ty);
-    let values = match (ty.scalar, ty.scalar.width(), offsets) {
-        (_, _, Some(offsets)) => {
-            wit::Values::Strings(wit::Strings { offsets: typed(offsets.inner()), data: typed(&data) })
+
+    pub fn cells(&self) -> wit::CellsParam<'_> {
+        fn valid(nulls: &Option<NullBuffer>) -> Option<&[u8]> {
+            nulls.as_ref().map(|nulls| &nulls.validity()[..nulls.len().div_ceil(8)])
         }
-        (Scalar::Boolean, ..) => wit::Values::Booleans(typed(&data)),
-        (Scalar::Float32, ..) => wit::Values::Float32s(typed(&data)),
-        (Scalar::Float64, ..) => wit::Values::Float64s(typed(&data)),
-        (_, Some(2), _) => wit::Values::Int16s(typed(&data)),
-        (_, Some(4), _) => wit::Values::Int32s(typed(&data)),
-        (_, Some(8), _) => wit::Values::Int64s(typed(&data)),
-        _ => wit::Values::Fixed(typed(&data)),
-    };
-    let lists = lists.map(|(offsets, nulls)| wit::Lists { offsets: typed(offsets.inner()), valid: valid(nulls) });
-    wit::Cells { values, valid: valid(nulls), lists }
+        let Parts { data, offsets, nulls, lists } = &self.parts;
+        let values = match (self.scalar, self.scalar.width(), offsets) {
+            (_, _, Some(offsets)) => {
+                wit::ValuesParam::Strings(wit::StringsParam { offsets: offsets.inner().typed_data(), data })
+            }
+            (Scalar::Boolean, ..) => wit::ValuesParam::Booleans(data),
+            (Scalar::Float32, ..) => wit::ValuesParam::Float32s(data.typed_data()),
+            (Scalar::Float64, ..) => wit::ValuesParam::Float64s(data.typed_data()),
+            (_, Some(2), _) => wit::ValuesParam::Int16s(data.typed_data()),
+            (_, Some(4), _) => wit::ValuesParam::Int32s(data.typed_data()),
+            (_, Some(8), _) => wit::ValuesParam::Int64s(data.typed_data()),
+            _ => wit::ValuesParam::Fixed(data),
+        };
+        let lists = lists
+            .as_ref()
+            .map(|(offsets, nulls)| wit::ListsParam { offsets: offsets.inner().typed_data(), valid: valid(nulls) });
+        wit::CellsParam { values, valid: valid(nulls), lists }
+    }
 }
 
 /// Checks the output for `rows` input rows against `current`, which a revision replaces.
@@ -147,19 +165,25 @@ fn output_rows(output: wit::OutputRows, planned: &OutputTable, input_rows: usize
     Ok(OutputRows { sources, computed: computed.collect::<Result<_>>()? })
 }
 
-fn array(cells: wit::Cells, ty: Type, rows: usize) -> Result<ArrayRef> {
+fn array(cells: wit::CellsResult, ty: Type, rows: usize) -> Result<ArrayRef> {
     let signed = |offsets: Vec<u32>| ScalarBuffer::<i32>::from(Buffer::from_vec(offsets));
     let is_integer =
         |width| ty.scalar.width() == Some(width) && !matches!(ty.scalar, Scalar::Float32 | Scalar::Float64);
     let (len, data, offsets) = match cells.values {
-        wit::Values::Booleans(values) if ty.scalar == Scalar::Boolean => (values.len(), Buffer::from_vec(values), None),
-        wit::Values::Float32s(values) if ty.scalar == Scalar::Float32 => (values.len(), Buffer::from_vec(values), None),
-        wit::Values::Float64s(values) if ty.scalar == Scalar::Float64 => (values.len(), Buffer::from_vec(values), None),
-        wit::Values::Int16s(values) if is_integer(2) => (values.len(), Buffer::from_vec(values), None),
-        wit::Values::Int32s(values) if is_integer(4) => (values.len(), Buffer::from_vec(values), None),
-        wit::Values::Int64s(values) if is_integer(8) => (values.len(), Buffer::from_vec(values), None),
-        wit::Values::Fixed(bytes) if is_integer(16) => (bytes.len() / 16, Buffer::from_vec(bytes), None),
-        wit::Values::Strings(wit::Strings { offsets, data }) => {
+        wit::ValuesResult::Booleans(values) if ty.scalar == Scalar::Boolean => {
+            (values.len(), Buffer::from_vec(values), None)
+        }
+        wit::ValuesResult::Float32s(values) if ty.scalar == Scalar::Float32 => {
+            (values.len(), Buffer::from_vec(values), None)
+        }
+        wit::ValuesResult::Float64s(values) if ty.scalar == Scalar::Float64 => {
+            (values.len(), Buffer::from_vec(values), None)
+        }
+        wit::ValuesResult::Int16s(values) if is_integer(2) => (values.len(), Buffer::from_vec(values), None),
+        wit::ValuesResult::Int32s(values) if is_integer(4) => (values.len(), Buffer::from_vec(values), None),
+        wit::ValuesResult::Int64s(values) if is_integer(8) => (values.len(), Buffer::from_vec(values), None),
+        wit::ValuesResult::Fixed(bytes) if is_integer(16) => (bytes.len() / 16, Buffer::from_vec(bytes), None),
+        wit::ValuesResult::Strings(wit::StringsResult { offsets, data }) => {
             (offsets.len().saturating_sub(1), Buffer::from_vec(data), Some(signed(offsets)))
         }
         _ => return Err(fatal!("its values are not of type {ty}")),
@@ -172,8 +196,7 @@ fn array(cells: wit::Cells, ty: Type, rows: usize) -> Result<ArrayRef> {
     if array.len() != rows {
         return Err(fatal!("it has {} cells for {rows} rows", array.len()));
     }
-    let reader = Reader::new(&array, ty);
-    match (0..len).filter_map(|i| reader.value(i)).all(|value| is_valid(ty.scalar, value)) {
+    match has_valid_values(&array, ty, len) {
         true => Ok(array),
         false => Err(fatal!("a value is not a valid {ty}")),
     }
@@ -187,20 +210,23 @@ fn nulls(valid: Option<Vec<u8>>, len: usize) -> Result<Option<NullBuffer>> {
 }
 
 /// What the layout does not show.
-fn is_valid(scalar: Scalar, value: &[u8]) -> bool {
-    let last_word = || value.last_chunk().map_or(0, |bytes| i64::from_le_bytes(*bytes));
-    match scalar {
+fn has_valid_values(array: &ArrayRef, ty: Type, len: usize) -> bool {
+    let reader = Reader::new(array, ty);
+    let mut values = (0..len).filter_map(|i| reader.value(i));
+    let last_word = |value: &[u8]| value.last_chunk().map_or(0, |bytes| i64::from_le_bytes(*bytes));
+    match ty.scalar {
         Scalar::Decimal { precision, .. } => {
-            value.try_into().is_ok_and(|bytes| i128::from_le_bytes(bytes).unsigned_abs() < 10u128.pow(precision.into()))
+            let limit = 10u128.pow(precision.into());
+            values.all(|value| value.try_into().is_ok_and(|bytes| i128::from_le_bytes(bytes).unsigned_abs() < limit))
         }
-        Scalar::Numeric => {
+        Scalar::Numeric => values.all(|value| {
             let unsigned = value.strip_prefix(b"-").unwrap_or(value);
             let is_digits = |part: &[u8]| !part.is_empty() && part.iter().all(u8::is_ascii_digit);
             value == b"NaN" || unsigned == b"Infinity" || unsigned.splitn(2, |&byte| byte == b'.').all(is_digits)
-        }
-        Scalar::Time => (0..=MICROS_PER_DAY).contains(&last_word()),
-        Scalar::Interval => last_word() % 1000 == 0,
-        Scalar::Json => serde_json::from_slice::<serde::de::IgnoredAny>(value).is_ok(),
+        }),
+        Scalar::Time => values.all(|value| (0..=MICROS_PER_DAY).contains(&last_word(value))),
+        Scalar::Interval => values.all(|value| last_word(value) % 1000 == 0),
+        Scalar::Json => values.all(|value| serde_json::from_slice::<serde::de::IgnoredAny>(value).is_ok()),
         _ => true,
     }
 }

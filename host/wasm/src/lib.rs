@@ -26,7 +26,7 @@ use crate::standard::STANDARD;
 use crate::transformer::WasmPlugin;
 
 mod bindings {
-    wasmtime::component::bindgen!({ path: "../../wit", world: "plugin" });
+    wasmtime::component::bindgen!({ path: "../../wit", world: "plugin", ownership: Borrowing { duplicate_if_necessary: true } });
 }
 
 /// A compiled plugin, from which any thread can make instances.

@@ -9,7 +9,7 @@ use tailrace_core::{Error, Output, Plan, Plugin, Rejection, Result, Table, Trans
 use wasmtime::component::ResourceAny;
 
 use crate::bindings::tailrace::plugin::types as wit;
-use crate::convert;
+use crate::convert::{self, Input};
 use crate::guest::Guest;
 use crate::messages::one_line;
 
@@ -30,11 +30,7 @@ impl Plugin for WasmPlugin {
     }
 
     fn prepare(&self, input: &Table, discovered: Option<&str>) -> Result<(Plan, Box<dyn Transformer>)> {
-        let order = Order {
-            config: self.config.clone(),
-            schema: convert::schema(input),
-            discovered: discovered.map(Into::into),
-        };
+        let order = Order { config: self.config.clone(), input: input.clone(), discovered: discovered.map(Into::into) };
         let prepared = order.prepare(&mut self.guest.borrow_mut())?;
         let plan = prepared.plan.clone();
         let reads = plan.reads.iter().filter_map(|&column| input.columns.get(column)).map(|column| column.ty).collect();
@@ -45,7 +41,7 @@ impl Plugin for WasmPlugin {
 /// All that it takes to prepare the same transformer in another instance.
 struct Order {
     config: Rc<str>,
-    schema: wit::Schema,
+    input: Table,
     discovered: Option<String>,
 }
 
@@ -59,8 +55,9 @@ struct Prepared {
 impl Order {
     fn prepare(&self, guest: &mut Guest) -> Result<Prepared> {
         let discovered = self.discovered.as_deref();
-        let prepared =
-            guest.call(0, |exports, store| exports.call_prepare(store, &self.config, &self.schema, discovered))?;
+        let prepared = convert::with_schema(&self.input, |schema| {
+            guest.call(0, |exports, store| exports.call_prepare(store, &self.config, schema, discovered))
+        })?;
         let handle = prepared.map_err(|message| fatal!("{}", one_line(&message)))?;
         let plan = convert::plan(guest.call(0, |exports, store| exports.call_plan(store, handle))?)?;
         Ok(Prepared { handle, plan, traps: guest.traps })
@@ -81,7 +78,8 @@ impl WasmTransformer {
         if self.prepared.traps != guest.traps {
             self.prepared = self.order.prepare(guest)?;
         }
-        let cells: Vec<_> = columns.iter().zip(&self.reads).map(|(values, &ty)| convert::cells(values, ty)).collect();
+        let inputs: Vec<_> = columns.iter().zip(&self.reads).map(|(values, &ty)| Input::new(values, ty)).collect();
+        let cells: Vec<_> = inputs.iter().map(Input::cells).collect();
         let output = match guest
             .call(rows, |exports, store| exports.call_apply(store, self.prepared.handle, rows as u32, &cells))?
         {

@@ -59,8 +59,8 @@ impl Texts {
         self.spans.iter().map(|span| self.text(span))
     }
 
-    pub fn cells(&self) -> Cells {
-        self.iter().collect()
+    pub fn cells(self) -> Cells {
+        Cells::from_text(self.data, self.spans.into_iter().map(|span| Some(span?.len())))
     }
 
     #[inline]

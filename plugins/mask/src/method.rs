@@ -78,25 +78,31 @@ impl Method {
             return Ok(nulls(column_type, rows));
         }
         match self {
-            Self::Redact { with } => Ok((0..rows).map(|row| (!cells.is_null(row)).then_some(&**with)).collect()),
-            Self::Partial { with, first, last } => rewrite(cells, column_type, |value, out| {
-                let (start, end) = ends(value, *first, *last).unwrap_or_default();
-                // In WebAssembly, even a copy of nothing is a call.
-                out.extend([start, with, end].into_iter().filter(|part| !part.is_empty()));
+            Self::Redact { with } => {
+                let lengths = cells.bytes()?.map(|value| value.and(Some(with.len())));
+                Ok(Cells::from_text(with.repeat(rows), lengths))
+            }
+            Self::Partial { with, first, last } => Ok(if column_type == Scalar::Text.into() {
+                shorten(cells.texts()?, *first, with, *last)
+            } else {
+                shorten(Texts::of(cells, column_type)?.iter(), *first, with, *last)
             }),
-            Self::Hash(keyed) => rewrite(cells, column_type, |value, out| {
-                text::hex(&Hmac::clone(keyed).chain_update(value).finalize().into_bytes(), out);
-            }),
+            Self::Hash(keyed) => {
+                let hash = |value: &str, out: &mut String| {
+                    text::hex(&Hmac::clone(keyed).chain_update(value).finalize().into_bytes(), out);
+                };
+                Ok(Texts::write(Texts::of(cells, column_type)?.iter(), hash).cells())
+            }
         }
     }
 }
 
-fn rewrite(cells: &Cells, column_type: ColumnType, write: impl Fn(&str, &mut String)) -> Result<Cells, Failure> {
-    Ok(if column_type == Scalar::Text.into() {
-        Texts::write(cells.texts()?, write).cells()
-    } else {
-        Texts::write(Texts::of(cells, column_type)?.iter(), write).cells()
-    })
+fn shorten<'a>(values: impl Iterator<Item = Option<&'a str>>, first: usize, with: &'a str, last: usize) -> Cells {
+    let parts = |value| {
+        let (start, end) = ends(value, first, last).unwrap_or_default();
+        [start, with, end]
+    };
+    values.map(|value| value.map(parts)).collect()
 }
 
 fn nulls(ColumnType { scalar, is_list }: ColumnType, rows: usize) -> Cells {
@@ -117,7 +123,16 @@ fn nulls(ColumnType { scalar, is_list }: ColumnType, rows: usize) -> Cells {
 }
 
 /// The first and the last characters, if at least one lies between them.
+#[inline]
 fn ends(value: &str, first: usize, last: usize) -> Option<(&str, &str)> {
+    // Where the ends are ASCII, their bytes are their characters.
+    if let Some((start, rest)) = value.split_at_checked(first)
+        && let Some((middle, end)) = rest.split_at_checked(rest.len().saturating_sub(last))
+        && is_ascii(start)
+        && is_ascii(end)
+    {
+        return (!middle.is_empty()).then_some((start, end));
+    }
     let mut middle = value.chars();
     for _ in 0..first {
         middle.next()?;
@@ -128,4 +143,11 @@ fn ends(value: &str, first: usize, last: usize) -> Option<(&str, &str)> {
     }
     let hidden = middle.as_str().len();
     (hidden > 0).then(|| (&value[..start], &value[start + hidden..]))
+}
+
+/// Each turn of a loop checks the sandbox's clock, so this takes four bytes at a time.
+#[inline]
+fn is_ascii(text: &str) -> bool {
+    let (words, rest) = text.as_bytes().as_chunks();
+    words.iter().all(|&word| u32::from_ne_bytes(word) & 0x8080_8080 == 0) && rest.iter().all(u8::is_ascii)
 }

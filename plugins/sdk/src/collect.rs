@@ -78,12 +78,22 @@ collect! {
     String => |slots| strings(slots, String::as_bytes);
     &'a [u8] => |slots| strings(slots, |bytes| bytes);
     Vec<u8> => |slots| strings(slots, Vec::as_slice);
+    // A text in three parts, which need not be joined first.
+    [&'a str; 3] => |slots| written(slots, |[start, middle, end], data| {
+        append_any(data, start);
+        append_any(data, middle);
+        append_any(data, end);
+    });
 }
 
 fn strings<T>(slots: impl Iterator<Item = T>, bytes: impl Fn(&T) -> &[u8]) -> Values {
+    written(slots, |slot, data| append(data, bytes(&slot)))
+}
+
+fn written<T>(slots: impl Iterator<Item = T>, write: impl Fn(T, &mut Vec<u8>)) -> Values {
     let mut data = Vec::with_capacity(slots.size_hint().0 * 16);
     let ends = slots.map(|slot| {
-        append(&mut data, bytes(&slot));
+        write(slot, &mut data);
         data.len() as u32
     });
     Values::Strings(wit::Strings { offsets: [0].into_iter().chain(ends).collect(), data })
@@ -106,18 +116,38 @@ pub(crate) fn append(data: &mut Vec<u8>, bytes: &[u8]) {
     }
 }
 
+/// In WebAssembly, even a copy of nothing is a call.
+#[inline(always)]
+fn append_any(data: &mut Vec<u8>, part: &str) {
+    if !part.is_empty() {
+        append(data, part.as_bytes());
+    }
+}
+
 impl Cells {
+    /// Makes a text column of `text` with no copy, by cutting it into cells of the given lengths in bytes. `None` is
+    /// a NULL cell. What is left over is dropped.
+    pub fn from_text(text: String, lengths: impl IntoIterator<Item = Option<usize>>) -> Self {
+        let ((offsets, valid), mut data) = (offsets(lengths), text.into_bytes());
+        data.truncate(offsets[offsets.len() - 1] as usize);
+        Self(wit::Cells { values: Values::Strings(wit::Strings { offsets, data }), valid, lists: None })
+    }
+
     /// Makes a list column, by grouping these values into cells of the given lengths. `None` is a NULL cell.
     pub fn into_lists(mut self, lengths: impl IntoIterator<Item = Option<usize>>) -> Self {
-        let mut validity = Validity::default();
-        let mut end = 0;
-        let ends = lengths.into_iter().map(|length| {
-            end += validity.note(length) as u32;
-            end
-        });
-        self.0.lists = Some(wit::Lists { offsets: [0].into_iter().chain(ends).collect(), valid: validity.finish() });
+        let (offsets, valid) = offsets(lengths);
+        self.0.lists = Some(wit::Lists { offsets, valid });
         self
     }
+}
+
+fn offsets(lengths: impl IntoIterator<Item = Option<usize>>) -> (Vec<u32>, wit::Validity) {
+    let (mut validity, mut end) = (Validity::default(), 0);
+    let ends = lengths.into_iter().map(|length| {
+        end += validity.note(length) as u32;
+        end
+    });
+    ([0].into_iter().chain(ends).collect(), validity.finish())
 }
 
 #[cfg(test)]
@@ -147,6 +177,13 @@ mod tests {
     fn text_of_any_length_is_copied_whole() {
         let texts = (0..20).map(|length| Some(&"abcdefghijklmnopqrst"[..length]));
         assert!(Cells::from_iter(texts.clone()).texts().unwrap().eq(texts));
+    }
+
+    #[test]
+    fn text_may_come_in_parts_or_in_one_piece() {
+        let expected = Cells::from_iter([Some("né"), None, Some(""), Some("abc")]);
+        assert_eq!(Cells::from_iter([Some(["n", "", "é"]), None, Some([""; 3]), Some(["a", "b", "c"])]), expected);
+        assert_eq!(Cells::from_text("néabcd".into(), [Some(3), None, Some(0), Some(3)]), expected);
     }
 
     #[test]

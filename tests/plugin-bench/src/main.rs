@@ -10,7 +10,6 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use bench_workload::{BATCH_ROWS, BATCHES, CASES, Case, Column, Measurement, Target};
-use tailrace_core::{FanOut, Plan};
 use tailrace_project::Language;
 
 /// That of the binary.
@@ -61,7 +60,7 @@ fn run(case: &Case, target: &Path) -> Result<[String; 6]> {
             verdict(json.is_some_and(|json| json / nanos >= LEAST_TIMES_JSON)),
             verdict(native.is_some_and(|native| nanos / native <= MOST_TIMES_NATIVE)),
         ),
-        Target::NoCall => format!("the plan needs no call: {}", verdict(needs_no_call(&plan))),
+        Target::NoCall => format!("the plan needs no call: {}", verdict(!plan.needs_call())),
         Target::Throughput => {
             let speed = document_bytes() / nanos * 1000.0;
             let verdict = verdict(speed >= LEAST_MEGABYTES_PER_SECOND);
@@ -70,7 +69,7 @@ fn run(case: &Case, target: &Path) -> Result<[String; 6]> {
         Target::None => String::new(),
     };
     // There is no time to show, or to compare with, for a call that the engine does not make.
-    let nanos = Some(nanos).filter(|_| !needs_no_call(&plan));
+    let nanos = Some(nanos).filter(|_| plan.needs_call());
     let show = |other: Option<f64>, ratio: fn(f64, f64) -> f64| match (other, nanos) {
         (Some(other), Some(nanos)) => format!("{other:.1} ({:.2}x)", ratio(nanos, other)),
         (Some(other), None) => format!("{other:.1}"),
@@ -98,14 +97,6 @@ fn native(case: &Case, target: &Path) -> Result<Option<Measurement>> {
         return Err("the native side failed".into());
     }
     Ok(serde_json::from_slice(&output.stdout)?)
-}
-
-/// The contract's rule.
-fn needs_no_call(plan: &Plan) -> bool {
-    let mut columns = plan.tables.iter().flat_map(|table| &table.columns);
-    plan.reads.is_empty()
-        && plan.tables.iter().all(|table| table.fan_out == FanOut::One)
-        && columns.all(|column| column.content.kept().is_some())
 }
 
 /// The mean size of a document.

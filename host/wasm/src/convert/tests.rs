@@ -1,7 +1,7 @@
 use super::*;
 
 /// What the host says to one computed column for two input rows.
-fn verdict(fan_out: FanOut, sources: &[u32], ty: Type, cells: wit::Cells) -> String {
+fn verdict(fan_out: FanOut, sources: &[u32], ty: Type, cells: wit::CellsResult) -> String {
     let columns = vec![OutputColumn { name: "c".into(), content: Content::Computed(ty) }];
     let table = OutputTable { name: "t".into(), fan_out, columns, child_key: Vec::new(), upcoming: Vec::new() };
     let tables = vec![wit::OutputRows { sources: sources.into(), computed: vec![cells] }];
@@ -13,37 +13,40 @@ fn verdict(fan_out: FanOut, sources: &[u32], ty: Type, cells: wit::Cells) -> Str
     checked.map_or_else(|error| error.to_string(), |_| "accepted".into())
 }
 
-fn plain(values: wit::Values) -> wit::Cells {
-    wit::Cells { values, valid: None, lists: None }
+fn plain(values: wit::ValuesResult) -> wit::CellsResult {
+    wit::CellsResult { values, valid: None, lists: None }
 }
 
-fn strings(offsets: &[u32], data: &[u8]) -> wit::Cells {
-    plain(wit::Values::Strings(wit::Strings { offsets: offsets.into(), data: data.into() }))
+fn strings(offsets: &[u32], data: &[u8]) -> wit::CellsResult {
+    plain(wit::ValuesResult::Strings(wit::StringsResult { offsets: offsets.into(), data: data.into() }))
 }
 
-fn longs(values: &[i64]) -> wit::Cells {
-    plain(wit::Values::Int64s(values.into()))
+fn longs(values: &[i64]) -> wit::CellsResult {
+    plain(wit::ValuesResult::Int64s(values.into()))
 }
 
 #[test]
 fn cells_must_be_what_the_plan_says() {
-    let lists = |offsets: &[u32]| wit::Cells {
-        lists: Some(wit::Lists { offsets: offsets.into(), valid: None }),
+    let lists = |offsets: &[u32]| wit::CellsResult {
+        lists: Some(wit::ListsResult { offsets: offsets.into(), valid: None }),
         ..longs(&[1])
     };
     let (text, long, list) = (Scalar::Text.into(), Scalar::Int64.into(), Type { scalar: Scalar::Int64, list: true });
     let digit = Scalar::Decimal { precision: 1, scale: 0 }.into();
-    let decimals = |second: i128| plain(wit::Values::Fixed([9, second].map(i128::to_le_bytes).concat()));
+    let decimals = |second: i128| plain(wit::ValuesResult::Fixed([9, second].map(i128::to_le_bytes).concat()));
     for (ty, cells, words) in [
         (text, strings(&[0, 1, 3], "aü".as_bytes()), "accepted"),
         (text, strings(&[0, 2, 3], "aü".as_bytes()), "utf-8"),
         (text, strings(&[0, 1, 9], b"ab"), "offset"),
         (text, strings(&[0, u32::MAX, 2], b"ab"), "offset"),
+        (text, strings(&[u32::MAX, 1, 2], b"ab"), "offset"),
+        (text, strings(&[0, 2, 1], b"ab"), "offset"),
+        (text, strings(&[0, 1, 2], b"a\xff"), "utf"),
         (text, strings(&[], b""), "do not hold"),
         (text, longs(&[1, 2]), "not of type text"),
         (long, strings(&[0, 8, 16], &[0; 16]), "do not hold"),
         (long, longs(&[1]), "1 cells for 2 rows"),
-        (long, wit::Cells { valid: Some(Vec::new()), ..longs(&[1, 2]) }, "validity"),
+        (long, wit::CellsResult { valid: Some(Vec::new()), ..longs(&[1, 2]) }, "validity"),
         (long, lists(&[0, 0, 1]), "list offsets"),
         (list, lists(&[0, 0, 1]), "accepted"),
         (list, lists(&[0, 1, 0]), "list offsets"),

@@ -34,6 +34,8 @@ fn partial_counts_characters_and_always_hides_one() {
     assert_eq!(partial(""), ["****", "****", "****åß語😀"]);
     assert_eq!(partial(r#", "keep_first": 1"#), ["****", "å****", "é****"]);
     assert_eq!(partial(r#", "keep_first": 2, "keep_last": 2, "with": "…""#), ["…", "…", "éå…語😀"]);
+    let ends = r#", "method": "partial", "keep_first": 2, "keep_last": 4"#;
+    assert_eq!(texts(ends, ["abcdef", "abécdef", "abcdeéfg"]), ["****", "ab****cdef", "ab****eéfg"]);
     let card = hide(r#", "method": "partial""#, Scalar::Int64, 1, Cells::from_iter([Some(4111_2222_3333i64)]));
     assert_eq!(card, (Conversion::of(1, Scalar::Text), Cells::from_iter([Some("****3333")])));
 }
