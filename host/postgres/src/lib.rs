@@ -1,7 +1,5 @@
 //! Captures changes from Postgres 14 and later: copies under slots' snapshots, joined to `pgoutput`.
 
-use openssl_sys as _; // Linked for libpq.
-
 mod admin;
 mod audit;
 mod capture;
@@ -13,8 +11,6 @@ mod follow;
 mod gap;
 mod glance;
 mod intake;
-mod libpq;
-mod numeric;
 mod obstacles;
 mod pgoutput;
 mod publication;
@@ -24,7 +20,6 @@ mod rounds;
 mod router;
 mod rows;
 mod server;
-mod session;
 mod shape;
 mod slices;
 mod slot;
@@ -36,6 +31,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tailrace_core::{Feed, Patterns, Requests, Result, Source, State, TableName};
+use tailrace_libpq::{libpq, session};
 
 pub use admin::PostgresAdmin;
 pub use session::has_password;

@@ -9,13 +9,20 @@ use crate::libpq::{self, Connection, Failure, Rows};
 /// The join skips settings that the server is too old to have.
 const SETTINGS: &str = "
     SELECT pg_catalog.set_config(name, wanted, false) FROM pg_catalog.pg_settings JOIN (VALUES
-        ('search_path', ''), ('standard_conforming_strings', 'on'), ('quote_all_identifiers', 'off'),
+        ('standard_conforming_strings', 'on'), ('quote_all_identifiers', 'off'),
         ('DateStyle', 'ISO, YMD'), ('IntervalStyle', 'postgres'), ('TimeZone', 'UTC'), ('extra_float_digits', '3'),
-        ('bytea_output', 'hex'), ('row_security', 'off'), ('synchronous_commit', 'local'), ('jit', 'off'),
+        ('bytea_output', 'hex'), ('row_security', 'off'), ('jit', 'off'),
         ('default_transaction_read_only', 'off'), ('default_transaction_isolation', 'read committed'),
         ('statement_timeout', '0'), ('lock_timeout', '0'), ('transaction_timeout', '0'),
         ('idle_session_timeout', '0'), ('idle_in_transaction_session_timeout', '0')
     ) AS ours (name, wanted) USING (name)";
+
+const SOURCE_SETTINGS: &str = "SET search_path = ''; SET synchronous_commit = local";
+
+/// The source forgets what the target has committed, so that must be on disk. The search path stays the user's, whose
+/// triggers rely on it.
+const TARGET_SETTINGS: &str = "SELECT pg_catalog.set_config('synchronous_commit', 'on', false)
+    WHERE pg_catalog.current_setting('synchronous_commit') = 'off'";
 
 const DEFAULTS: [(&str, &str); 5] = [
     ("fallback_application_name", "tailrace"),
@@ -29,19 +36,23 @@ pub struct Session(pub Connection);
 
 impl Session {
     pub fn for_sql(url: &str, stop: &Signal) -> Result<Self> {
-        Self::open(url, "false", stop)
+        Self::open(url, "source", "false", SOURCE_SETTINGS, stop)
     }
 
     pub fn for_replication(url: &str, stop: &Signal) -> Result<Self> {
-        Self::open(url, "database", stop)
+        Self::open(url, "source", "database", SOURCE_SETTINGS, stop)
     }
 
-    fn open(url: &str, replication: &str, stop: &Signal) -> Result<Self> {
+    pub fn for_target(url: &str, stop: &Signal) -> Result<Self> {
+        Self::open(url, "target", "false", TARGET_SETTINGS, stop)
+    }
+
+    fn open(url: &str, side: &str, replication: &str, own_settings: &str, stop: &Signal) -> Result<Self> {
         let owned = |(key, value): (&str, &str)| (key.to_string(), value.to_string());
         let fixed = [("client_encoding", "UTF8"), ("replication", replication)];
-        let settings = [DEFAULTS.map(owned).to_vec(), parse(url)?, fixed.map(owned).to_vec()].concat();
-        let mut session = Self(Connection::open(&settings, stop).map_err(refusal)?);
-        session.run(SETTINGS)?;
+        let settings = [DEFAULTS.map(owned).to_vec(), parse(url, side)?, fixed.map(owned).to_vec()].concat();
+        let mut session = Self(Connection::open(&settings, stop).map_err(|failure| refusal(failure, side))?);
+        session.run(&format!("{own_settings}; {SETTINGS}"))?;
         Ok(session)
     }
 
@@ -80,10 +91,10 @@ pub fn parse_lsn(text: &str) -> Result<u64> {
 }
 
 pub fn has_password(url: &str) -> Result<bool> {
-    Ok(parse(url)?.iter().any(|(key, _)| key.ends_with("password")))
+    Ok(parse(url, "source")?.iter().any(|(key, _)| key.ends_with("password")))
 }
 
-fn parse(url: &str) -> Result<Vec<(String, String)>> {
+fn parse(url: &str, side: &str) -> Result<Vec<(String, String)>> {
     // A password with a bare @ or / is cut there, and its pieces would be quoted as the host, port or database.
     let is_misread = |(key, value): &(String, String)| match key.as_str() {
         "host" => value.contains('@') && !value.starts_with(['@', '/']),
@@ -93,14 +104,14 @@ fn parse(url: &str) -> Result<Vec<(String, String)>> {
     };
     libpq::parse(url).filter(|settings| !settings.is_empty() && !settings.iter().any(is_misread)).ok_or_else(|| {
         fatal!(
-            "the source's url is malformed; write it as postgres://user:password@host:5432/database?sslmode=require, \
+            "the {side}'s url is malformed; write it as postgres://user:password@host:5432/database?sslmode=require, \
              with any @, /, ? or % in the password written as %40, %2F, %3F or %25"
         )
     })
 }
 
 /// libpq gives no code for a refused connection, so its words must do.
-fn refusal(failure: Failure) -> Error {
+fn refusal(failure: Failure, side: &str) -> Error {
     const LASTING: [&str; 8] = [
         "authentication failed",
         "no password supplied",
@@ -114,7 +125,7 @@ fn refusal(failure: Failure) -> Error {
     let error = Error::from(failure);
     let lasting = LASTING.iter().any(|words| error.to_string().contains(words));
     let next = if lasting { Next::Stop } else { error.next };
-    Error::new(next, format!("{error}; check the source's url, and that the server is up"))
+    Error::new(next, format!("{error}; check the {side}'s url, and that the server is up"))
 }
 
 impl From<Failure> for Error {
@@ -135,7 +146,8 @@ mod tests {
     #[test]
     fn no_part_of_a_password_is_taken_for_something_that_errors_quote() {
         for password in ["se@cret", "se/cret", "12/cret", "se%cret", "se cret", "s@e/cret"] {
-            let error = parse(&format!("postgres://me:{password}@db:5432/shop")).expect_err(password).to_string();
+            let error =
+                parse(&format!("postgres://me:{password}@db:5432/shop"), "source").expect_err(password).to_string();
             assert!(error.contains("%40") && !error.contains("cret"), "{error}");
         }
         assert!(has_password("postgres://me:se%40cret@db:5432/shop").unwrap());

@@ -237,6 +237,10 @@ impl Rows {
         unsafe { PQntuples(self.0) as usize }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
     /// `None` for NULL, and beyond the result.
     pub fn bytes(&self, row: usize, column: usize) -> Option<&[u8]> {
         let (row, column) = (row as c_int, column as c_int);

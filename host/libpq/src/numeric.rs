@@ -1,6 +1,6 @@
 //! Postgres's `numeric`: a sign, and digits in base 10,000 of which the first has the place value 10,000^`weight`.
 
-use crate::codec::{MALFORMED, Unfit};
+use crate::binary::{MALFORMED, Unfit};
 
 const POSITIVE: u16 = 0;
 const NEGATIVE: u16 = 0x4000;
