@@ -91,6 +91,20 @@ fn a_secret_under_a_new_name_stops_the_run(route: Route) {
 }
 
 #[test]
+fn a_table_whose_file_is_emptied_becomes_empty() {
+    let pipeline = embedded();
+    pipeline.run_once().succeeds();
+    for file in fs::read_dir(pipeline.folder().join("data")).unwrap() {
+        fs::write(file.unwrap().path(), "").unwrap();
+    }
+    pipeline.run_once().succeeds();
+    for table in ["customers", "orders", "orders_doc_items"] {
+        assert_ok(has(&pipeline, &format!("SELECT count(*) FROM public.{table}"), &["0"]));
+    }
+    pipeline.command("verify", &[]).succeeds().prints(&["public.orders: equal, 0 rows"]);
+}
+
+#[test]
 fn what_query_writes_as_csv_reads_back_the_same() {
     let values = r#"SELECT 'a,"b"' || chr(13) || chr(10) AS text, '' AS empty, NULL::int AS nothing, -1.50 AS decimal,
         1e-300::double AS double, '-inf'::real AS real, '\x00a\x5C'::blob AS blob, date '0044-03-15 (BC)' AS date,

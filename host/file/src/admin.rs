@@ -7,7 +7,7 @@ use tailrace_core::{
     Admin, Audit, Changes, Finding, Next, Report, Result, Signal, State, Table, TableName, calendar, fatal,
 };
 
-use crate::source::Stored;
+use crate::source::{Stored, shapes};
 use crate::{Config, Files, Folder};
 
 pub struct FileAdmin {
@@ -22,14 +22,14 @@ pub fn hold_lock(config: &Config) -> Option<File> {
 }
 
 impl FileAdmin {
-    fn files(&self) -> Result<Arc<Files>> {
-        self.folder.read(&self.stop).and_then(|files| files.check_whole().map(|()| files))
+    fn files(&self, state: &State) -> Result<Arc<Files>> {
+        self.folder.read_after(&shapes(state)?, &self.stop).and_then(|files| files.check_whole().map(|()| files))
     }
 }
 
 impl Admin for FileAdmin {
     fn check(&mut self, state: &State) -> Result<Report> {
-        let (files, has_begun) = (self.files()?, Stored::load(state)?.is_some());
+        let (files, has_begun) = (self.files(state)?, Stored::load(state)?.is_some());
         let findings = files.warnings().iter().map(Finding::warning).collect();
         Ok(Report { findings, has_begun, tables: files.tables(), ..Report::default() })
     }
@@ -38,8 +38,8 @@ impl Admin for FileAdmin {
         Err(fatal!("Tailrace does not change a source's files"))
     }
 
-    fn audit(&mut self, _: &State, is_wanted: &dyn Fn(&TableName) -> bool) -> Result<Box<dyn Audit>> {
-        let files = self.files()?;
+    fn audit(&mut self, state: &State, is_wanted: &dyn Fn(&TableName) -> bool) -> Result<Box<dyn Audit>> {
+        let files = self.files(state)?;
         let tables = files.tables().into_iter().filter(|table| is_wanted(&table.name)).collect();
         Ok(Box::new(FileAudit { files, tables, position: calendar::now() as u64 }))
     }

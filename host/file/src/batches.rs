@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use tailrace_core::{Changes, ChangesBuilder, Op, Result, Stamp, TableName};
+use tailrace_core::{CellsBuilder, Changes, ChangesBuilder, Op, Result, Stamp, TableName};
 
 use crate::layout::{Layout, Row};
 use crate::record::{Cell, Kind, Record};
+use crate::value::Out;
 
 const BATCH_BYTES: usize = 2 << 20;
-/// About what a cell takes beside its text.
+/// About what a cell takes beside its value.
 const CELL_BYTES: usize = 12;
 /// What Debezium puts in the other columns of an old image that is only a key, where they may not be null.
 const FILLERS: [&str; 9] =
@@ -36,10 +37,10 @@ impl<'a> Batches<'a> {
         let builder = self.builders.entry(&table.name).or_insert_with(|| ChangesBuilder::new(table.clone()));
         let is_whole = matches!(op, Op::Read | Op::Insert) || (layout.key().is_empty() && op != Op::Truncate);
         for (column, (cell, out)) in row.iter().zip(&mut builder.columns).enumerate() {
-            self.bytes += CELL_BYTES + if let Cell::Value(_, text) = cell { text.len() } else { 0 };
+            self.bytes += CELL_BYTES;
             match cell {
                 Cell::Missing | Cell::Unavailable if !is_whole => out.push_absent_cell(),
-                cell => layout.decode(column, cell, out)?,
+                cell => layout.decode(column, cell, &mut Metered { out, bytes: &mut self.bytes })?,
             }
         }
         self.sequence += u64::from(!op.leads_update());
@@ -71,6 +72,32 @@ impl<'a> Batches<'a> {
             _ => Op::Read,
         };
         self.push(layout, op, &new)
+    }
+}
+
+/// Counts values as they are decoded, since a short text such as `1e16000` can be a long one.
+struct Metered<'a> {
+    out: &'a mut CellsBuilder,
+    bytes: &'a mut usize,
+}
+
+impl Out for Metered<'_> {
+    fn value(&mut self, bytes: &[u8]) {
+        *self.bytes += size_of::<i32>() + bytes.len();
+        self.out.push_bytes(bytes);
+    }
+
+    fn null_element(&mut self) {
+        *self.bytes += CELL_BYTES;
+        self.out.push_null();
+    }
+
+    fn null_cell(&mut self) {
+        self.out.push_null_cell();
+    }
+
+    fn end_list(&mut self) {
+        self.out.end_list();
     }
 }
 

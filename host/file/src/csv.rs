@@ -20,15 +20,32 @@ struct Dialect {
     is_padded: bool,
 }
 
+struct Header {
+    dialect: Dialect,
+    /// Some may be empty.
+    names: Vec<String>,
+    line: u64,
+    /// The other delimiters that it could have been written with, and how many it has of each.
+    rivals: Vec<(u8, usize)>,
+}
+
 pub fn scan(lines: &mut Lines, table: &TableName, usual: u8, visit: Visit) -> Result<()> {
     let mut text = String::new();
-    let (dialect, names, line) = header(lines, usual)?;
+    let Some(Header { dialect, names, line, mut rivals }) = header(lines, usual)? else { return Ok(()) };
+    let check_rivals = |lines: &Lines, rivals: &[(u8, usize)]| {
+        rivals.first().map_or(Ok(()), |&(rival, _)| {
+            let [one, other] = [dialect.delimiter, rival].map(char::from);
+            let fault =
+                fatal!("either {one:?} or {other:?} may part the columns; put a line such as sep=; above the header");
+            Err(lines.blame(line, fault))
+        })
+    };
     let named = names.iter().filter(|name| !name.is_empty());
     visit(&Record::new(table, Kind::Header, line, named.map(|name| (name.into(), Cell::Null)).collect()))?;
     loop {
         text.clear();
         if !lines.append_to(&mut text)? {
-            return Ok(());
+            return check_rivals(lines, &rivals);
         }
         let line = lines.number;
         close_quotes(lines, &mut text, |byte| byte == dialect.delimiter, dialect.is_padded)?;
@@ -36,7 +53,9 @@ pub fn scan(lines: &mut Lines, table: &TableName, usual: u8, visit: Visit) -> Re
         if names.len() > 1 && text.bytes().all(|byte| byte != dialect.delimiter && byte.is_ascii_whitespace()) {
             continue;
         }
-        let row = dialect.row(&text, &names).map_err(|error| lines.blame(line, error))?;
+        rivals.retain(|&(rival, in_header)| count(&unquoted(&text), rival) == in_header);
+        let row = dialect.row(&text, &names);
+        let row = row.or_else(|error| check_rivals(lines, &rivals).and(Err(lines.blame(line, error))))?;
         visit(&Record::new(table, Kind::Row, line, row))?;
     }
 }
@@ -69,13 +88,13 @@ fn close_quotes(
     }
 }
 
-/// The names, of which some may be empty, and their line.
-fn header(lines: &mut Lines, usual: u8) -> Result<(Dialect, Vec<String>, u64)> {
+/// `None` if the file is empty.
+fn header(lines: &mut Lines, usual: u8) -> Result<Option<Header>> {
     let (mut text, mut declared) = (String::new(), None);
     loop {
         text.clear();
         if !lines.append_to(&mut text)? {
-            return Err(lines.blame(1, fatal!("the file is empty; its first line must name the columns")));
+            return Ok(None);
         }
         match text.trim_end_matches(['\r', '\n']).trim_matches('"').as_bytes() {
             // Excel's way to name the delimiter.
@@ -87,11 +106,23 @@ fn header(lines: &mut Lines, usual: u8) -> Result<(Dialect, Vec<String>, u64)> {
     let line = lines.number;
     close_quotes(lines, &mut text, |byte| DELIMITERS.contains(&byte), true)?;
     let (dialect, names) = names(&text, declared, usual).map_err(|error| lines.blame(line, error))?;
-    Ok((dialect, names, line))
+    let is_settled = declared.is_some() || (usual == b'\t' && dialect.delimiter == usual);
+    let rivals = DELIMITERS.into_iter().filter(|&rival| !is_settled && rival != dialect.delimiter);
+    let rivals = rivals.map(|rival| (rival, count(&unquoted(&text), rival))).filter(|&(_, count)| count > 0).collect();
+    Ok(Some(Header { dialect, names, line, rivals }))
+}
+
+/// With `_` for all that is in quotes.
+fn unquoted(text: &str) -> String {
+    text.trim_end_matches(['\r', '\n']).split('"').step_by(2).collect::<Vec<_>>().join("_")
+}
+
+fn count(text: &str, delimiter: u8) -> usize {
+    memchr::memchr_iter(delimiter, text.as_bytes()).count()
 }
 
 fn names(text: &str, declared: Option<u8>, usual: u8) -> Result<(Dialect, Vec<String>)> {
-    let unquoted = text.trim_end_matches(['\r', '\n']).split('"').step_by(2).collect::<Vec<_>>().join("_");
+    let unquoted = unquoted(text);
     let delimiter = declared.map_or_else(|| delimiter(&unquoted, usual), Ok)?;
     let is_padded = unquoted.split(char::from(delimiter)).skip(1).any(|name| name.starts_with(' '));
     let (mut names, mut seen) = (Vec::new(), BTreeSet::new());
@@ -107,7 +138,7 @@ fn names(text: &str, declared: Option<u8>, usual: u8) -> Result<(Dialect, Vec<St
 }
 
 fn delimiter(header: &str, usual: u8) -> Result<u8> {
-    let count = |delimiter: u8| header.bytes().filter(|&byte| byte == delimiter).count();
+    let count = |delimiter| count(header, delimiter);
     let most = DELIMITERS.into_iter().map(count).max().unwrap_or(0);
     match DELIMITERS.into_iter().filter(|&delimiter| count(delimiter) == most).collect::<Vec<_>>()[..] {
         _ if most == 0 || (usual == b'\t' && count(usual) > 0) => Ok(usual),

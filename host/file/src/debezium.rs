@@ -19,23 +19,31 @@ const PLACEHOLDERS: [&str; 4] = [
 ];
 const MOST_SCHEMAS: usize = 1024;
 
-/// Whether a file that starts with this is one of events.
+/// Whether this belongs in a file of events, and cannot be a plain row.
 pub fn is_message(object: &Object) -> bool {
     let has_table = || object.object("source").is_ok_and(|source| source.is_some_and(|source| source.has("table")));
-    is_wrapper(object) || (object.has("op") && (object.has("after") || object.has("before") || has_table()))
+    let is_note = || object.has("message") && object.has("source") && object.string("op").is_some_and(|op| op == "m");
+    is_wrapper(object)
+        || (object.has("op") && (object.has("after") || object.has("before") || has_table() || is_note()))
 }
 
 fn is_wrapper(object: &Object) -> bool {
     let is_struct = |(name, json): &(Cow<str>, &str)| {
         matches!(&**name, "schema" | "payload") && (json.starts_with('{') || *json == "null")
     };
-    let is_event = || object.object("payload").is_ok_and(|payload| payload.is_some_and(|payload| payload.has("op")));
+    let is_event =
+        || object.object("payload").is_ok_and(|payload| payload.is_some_and(|it| it.has("op") || is_aside(&it)));
     object.has("payload") && object.0.iter().all(is_struct) && (object.has("schema") || is_event())
 }
 
-/// A heartbeat, the edge of a transaction, or DDL.
-fn is_aside(object: &Object) -> bool {
-    (object.0.len() == 1 && object.has("ts_ms")) || object.has("event_count") || object.has("ddl")
+/// A heartbeat, the edge of a transaction, or DDL. One field's name is not enough, since a plain row may have it.
+pub fn is_aside(object: &Object) -> bool {
+    let has_only = |names: &[&str]| object.0.len() == names.len() && names.iter().all(|name| object.has(name));
+    let is_edge = object.string("status").is_some_and(|status| matches!(&*status, "BEGIN" | "END"));
+    let has_source = || object.get("source").is_some_and(|source| source.starts_with('{'));
+    has_only(&["ts_ms"])
+        || (is_edge && (object.has("event_count") || has_only(&["status", "id", "ts_ms"])))
+        || (object.has("ddl") && (has_source() || object.has("databaseName") || object.has("tableChanges")))
 }
 
 #[derive(Default)]

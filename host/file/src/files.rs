@@ -14,7 +14,7 @@ use crate::json::{self, Object};
 use crate::layout::Layout;
 use crate::record::{Cell, Kind, Place, Record, scan};
 use crate::settle::{Event, Settler, Survivor, Survivors};
-use crate::survey::{Survey, survey};
+use crate::survey::{Shape, Shapes, Survey, survey};
 use crate::{Config, digest};
 
 /// All of their values have been checked. If a file is rewritten later, reading fails with an error that a retry cures.
@@ -26,9 +26,9 @@ pub struct Files {
 }
 
 impl Files {
-    pub(crate) fn open(config: &Config, stop: &Signal) -> Result<Self> {
+    pub(crate) fn open(config: &Config, shapes: &Shapes, stop: &Signal) -> Result<Self> {
         let entries = list(&config.path)?;
-        let survey = survey(config, &entries, stop).map_err(|error| excuse(error, config, &entries))?;
+        let survey = survey(config, &entries, shapes, stop).map_err(|error| excuse(error, config, &entries))?;
         let mut this = Self { config: config.clone(), entries, survey, survivors: BTreeMap::new() };
         let mut settlers: BTreeMap<_, _> = this.survey.layouts.keys().map(|name| (name, Settler::default())).collect();
         this.scan(&|_| true, stop, |layout, record, place| {
@@ -110,6 +110,15 @@ impl Files {
         let layout = self.survey.layouts.get(table)?;
         let files: Vec<_> = layout.files.iter().map(|&file| self.survey.digests[file as usize]).collect();
         Some(digest(&(&layout.table, files)))
+    }
+
+    pub(crate) fn shape(&self, table: &Table) -> Shape {
+        let files = self.survey.layouts.get(&table.name).into_iter().flat_map(|layout| &layout.files);
+        Shape { columns: table.columns.clone(), files: files.map(|&file| self.entries[file as usize].name()).collect() }
+    }
+
+    pub(crate) fn has_empty_file(&self) -> bool {
+        self.survey.has_empty_file
     }
 
     pub(crate) fn is_current(&self) -> bool {

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use tailrace_core::{Error, Next, Result, Signal, TableName, fatal, transient};
 
+use crate::survey::Shapes;
 use crate::{Config, Files};
 
 const ENDINGS: &str = ".csv, .tsv, .jsonl, .ndjson or .json";
@@ -25,12 +26,17 @@ impl Folder {
 
     /// The files as they are now.
     pub fn read(&self, stop: &Signal) -> Result<Arc<Files>> {
+        self.read_after(&Shapes::new(), stop)
+    }
+
+    /// For a pipeline that has copied tables of these shapes.
+    pub(crate) fn read_after(&self, shapes: &Shapes, stop: &Signal) -> Result<Arc<Files>> {
         let (mut last, mut attempts) = (self.last.lock().unwrap(), 1..ATTEMPTS);
-        if let Some(files) = last.take().filter(|files| files.is_current()) {
+        if let Some(files) = last.take().filter(|files| files.is_current() && !files.has_empty_file()) {
             return Ok(last.insert(files).clone());
         }
         loop {
-            match Files::open(&self.config, stop) {
+            match Files::open(&self.config, shapes, stop) {
                 Err(error) if error.next == Next::Retry && attempts.next().is_some() => stop.sleep(Signal::TICK)?,
                 opened => return Ok(last.insert(Arc::new(opened?)).clone()),
             }
@@ -70,6 +76,10 @@ impl Entry {
         };
         let version = (metadata.ino(), metadata.ctime(), metadata.ctime_nsec());
         metadata.is_file().then_some(Self { path, format, len: metadata.len(), version })
+    }
+
+    pub fn name(&self) -> String {
+        self.path.file_name().unwrap_or_default().to_string_lossy().into()
     }
 
     /// The table of the rows that name none.

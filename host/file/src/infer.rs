@@ -33,6 +33,10 @@ pub struct Guess {
 impl Guess {
     pub fn see(&mut self, form: Form, text: &str, line: u64) {
         self.has_fields |= form == Form::Field;
+        // It is NULL in a column of any type but text, so it speaks for none.
+        if form == Form::Field && text.trim_ascii().is_empty() {
+            return;
+        }
         let kind = match (form, text.as_bytes().first()) {
             _ if self.kinds & TEXT != 0 => TEXT,
             (Form::String, _) => STRING,

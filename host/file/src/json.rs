@@ -12,28 +12,44 @@ use crate::lines::Lines;
 use crate::record::{Cell, Extent, Form, Image, Kind, Record, Visit};
 use crate::{DEEPEST_JSON, MOST_COLUMNS};
 
-pub fn scan(lines: &mut Lines, table: &TableName, wants_rows: bool, visit: Visit) -> Result<()> {
-    let (mut text, mut events, mut has_events) = (String::new(), Events::default(), None);
-    loop {
-        text.clear();
-        if !lines.append_to(&mut text)? {
-            return Ok(());
+/// Goes by the first line that is no aside.
+pub fn has_events(mut lines: Lines) -> Result<bool> {
+    let mut text = String::new();
+    while next_object(&mut lines, &mut text)? {
+        let object = Object::parse(&text).map_err(|error| lines.blame(lines.number, error))?;
+        if debezium::is_message(&object) || !debezium::is_aside(&object) {
+            return Ok(debezium::is_message(&object));
         }
-        // `null` is a tombstone.
-        if matches!(text.trim(), "" | "null") {
-            continue;
-        }
+    }
+    Ok(true)
+}
+
+pub fn scan(lines: &mut Lines, table: &TableName, has_events: bool, visit: Visit) -> Result<()> {
+    let (mut text, mut events) = (String::new(), Events::default());
+    while next_object(lines, &mut text)? {
         let line = lines.number;
         let blame = |error| lines.blame(line, error);
         let object = Object::parse(&text).map_err(blame)?;
-        if *has_events.get_or_insert_with(|| debezium::is_message(&object)) {
+        if has_events {
             let extent = Extent { offset: lines.end - text.len() as u64, len: text.len() as u32, hash: hash(&text) };
             let event = events.read(object, table).map_err(blame)?;
             event.map(|event| visit(&Record { line, extent, ..event })).transpose()?;
-        } else if wants_rows {
-            visit(&Record::new(table, Kind::Row, line, object.into_image().map_err(blame)?))?;
+        } else if debezium::is_message(&object) {
+            return Err(blame(fatal!("this is a change event among plain rows; give each kind a file of its own")));
         } else {
-            return visit(&Record::new(table, Kind::Header, line, Vec::new()));
+            visit(&Record::new(table, Kind::Row, line, object.into_image().map_err(blame)?))?;
+        }
+    }
+    Ok(())
+}
+
+/// Puts the next line that is neither blank nor a tombstone in `text`. Returns false at the end of the file.
+fn next_object(lines: &mut Lines, text: &mut String) -> Result<bool> {
+    loop {
+        text.clear();
+        let has_line = lines.append_to(text)?;
+        if !has_line || !matches!(text.trim(), "" | "null") {
+            return Ok(has_line);
         }
     }
 }

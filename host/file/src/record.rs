@@ -92,10 +92,10 @@ pub type Visit<'v> = &'v mut dyn FnMut(&Record) -> Result<()>;
 /// are left unread, after a `Header` without columns.
 pub fn scan(entry: &Entry, config: &Config, stop: &Signal, visit: Visit) -> Result<u128> {
     let (table, mut lines) = (entry.table(), Lines::open(entry, stop)?);
-    let is_selected = config.selects(&table);
+    let has_events = entry.format == Format::JsonLines && json::has_events(Lines::open(entry, stop)?)?;
     match entry.format {
-        Format::JsonLines => json::scan(&mut lines, &table, is_selected, visit)?,
-        Format::Delimited(_) if !is_selected => visit(&Record::new(&table, Kind::Header, 1, Vec::new()))?,
+        _ if !has_events && !config.selects(&table) => visit(&Record::new(&table, Kind::Header, 1, Vec::new()))?,
+        Format::JsonLines => json::scan(&mut lines, &table, has_events, visit)?,
         Format::Delimited(usual) => csv::scan(&mut lines, &table, usual, visit)?,
     }
     Ok(lines.digest())

@@ -14,6 +14,7 @@ use tailrace_core::{
 };
 
 use crate::folder::list;
+use crate::survey::{Shape, Shapes};
 use crate::{Files, Folder, admin};
 
 const OWNER: &str = "file";
@@ -49,6 +50,13 @@ struct Copied {
     origin: Origin,
     /// Of what it was copied from. `None` while the copy is unfinished, or once another has been asked for.
     digest: Option<String>,
+    #[serde(default)]
+    shape: Shape,
+}
+
+/// Of the tables that capture has copied.
+pub fn shapes(state: &State) -> Result<Shapes> {
+    Ok(state.tables(OWNER)?.into_iter().map(|table: Copied| (table.origin.table, table.shape)).collect())
 }
 
 pub struct FileSource {
@@ -73,7 +81,8 @@ impl Source for FileSource {
             requests.into_iter().try_for_each(|request| capture.heed(request))?;
             let (time, now) = (calendar::now() as u64, Some(list(&folder.config.path).ok()));
             if is_asked || read.is_none() || (now != read && (now == seen || level_at.elapsed() > LONGEST_WAIT)) {
-                match folder.read(feed.stop()).and_then(|files| files.check_whole().map(|()| files)) {
+                let shapes = capture.tables.iter().map(|(name, table)| (name.clone(), table.shape.clone())).collect();
+                match folder.read_after(&shapes, feed.stop()).and_then(|files| files.check_whole().map(|()| files)) {
                     Ok(files) => capture.catch_up(&files, time).inspect_err(|_| folder.forget())?,
                     Err(error) if self.once || error.next != Next::Stop => return Err(error),
                     Err(error) => log::warn!("{error}; the target stays as it is until then"),
@@ -133,7 +142,7 @@ impl Capture<'_> {
             if self.tables.get(&table.name).is_none_or(|copied| copied.digest != files.digest(&table.name)) {
                 let origin = Origin { copy: position, ..table.origin.clone() };
                 let table = Arc::new(Table { origin: origin.clone(), ..(*table).clone() });
-                self.record(&origin, None);
+                self.record(&table, files, None);
                 let (tables, estimated_rows) = (vec![table.clone()], files.estimated_rows(&table.name));
                 self.feed.notify(Notice::Copy(NewCopy { origin, tables, estimated_rows, is_skipped: false }))?;
                 copies.insert(table.name.clone(), table);
@@ -151,14 +160,15 @@ impl Capture<'_> {
             self.boundary(BoundaryKind::Continuation, Reach { position: earlier, surveyed: 0 })
         })?;
         for table in copies.values() {
-            self.record(&table.origin, files.digest(&table.name));
+            self.record(table, files, files.digest(&table.name));
             self.feed.notify(Notice::Copied(table.origin.clone()))?;
         }
         self.boundary(BoundaryKind::Checkpoint, Reach { position, surveyed: position })
     }
 
-    fn record(&mut self, origin: &Origin, digest: Option<String>) {
-        let copied = Copied { origin: origin.clone(), digest };
+    fn record(&mut self, table: &Table, files: &Files, digest: Option<String>) {
+        let origin = &table.origin;
+        let copied = Copied { origin: origin.clone(), digest, shape: files.shape(table) };
         self.unsaved.set(State::table_key(OWNER, &origin.table), &copied);
         self.tables.insert(origin.table.clone(), copied);
     }

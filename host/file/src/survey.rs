@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use tailrace_core::{Column, Identity, Origin, Result, Signal, Table, TableName, Type, fatal, nearest};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::folder::Entry;
+use crate::folder::{Entry, Format};
 use crate::infer::Guess;
 use crate::layout::{Layout, Names};
 use crate::logical::Schema;
@@ -19,7 +20,19 @@ pub struct Survey {
     /// Each file's.
     pub digests: Vec<u128>,
     pub warnings: Vec<String>,
+    /// Only then do the shapes that it was given matter.
+    pub has_empty_file: bool,
 }
+
+/// A table as it was last copied, which a file that has been emptied no longer shows.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Shape {
+    pub columns: Vec<Column>,
+    /// Their names.
+    pub files: Vec<String>,
+}
+
+pub type Shapes = BTreeMap<TableName, Shape>;
 
 #[derive(Default)]
 struct Sketch {
@@ -41,10 +54,10 @@ struct Evidence {
     guess: Guess,
 }
 
-pub fn survey(config: &Config, entries: &[Entry], stop: &Signal) -> Result<Survey> {
+pub fn survey(config: &Config, entries: &[Entry], shapes: &Shapes, stop: &Signal) -> Result<Survey> {
     // A table that is not selected has no sketch.
     let mut sketches = BTreeMap::<TableName, Option<Sketch>>::new();
-    let (mut digests, mut warnings) = (Vec::new(), Vec::new());
+    let (mut digests, mut warnings, mut empty_files) = (Vec::new(), Vec::new(), Vec::new());
     for (entry, file) in entries.iter().zip(0..) {
         let mut is_empty = true;
         digests.push(scan(entry, config, stop, &mut |record| {
@@ -55,18 +68,38 @@ pub fn survey(config: &Config, entries: &[Entry], stop: &Signal) -> Result<Surve
                     if sketches.len() == MOST_TABLES {
                         return Err(record.blame(entry, fatal!("the files have over {MOST_TABLES} tables")));
                     }
-                    sketches.entry(record.table.clone().into_owned()).or_insert(Sketch::new(config, record))
+                    sketches.entry(record.table.clone().into_owned()).or_insert(Sketch::new(
+                        config,
+                        &record.table,
+                        record.is_event(),
+                    ))
                 }
             };
             let seen = sketch.as_mut().map_or(Ok(()), |sketch| sketch.see(record, file, entries));
             seen.map_err(|error| record.blame(entry, error))
         })?);
-        warnings.extend(is_empty.then(|| format!("{} has no rows, and so gives no table", entry.path.display())));
+        empty_files.extend(is_empty.then_some((entry, file)));
+    }
+    for &(entry, file) in &empty_files {
+        let (own, path) = (entry.table(), entry.path.display());
+        for (name, shape) in shapes.iter().filter(|(name, shape)| **name == own || shape.files.contains(&entry.name()))
+        {
+            if !sketches.contains_key(name) {
+                let sketch = Sketch::new(config, name, false).map(|sketch| sketch.emptied(shape, file));
+                sketches.insert(name.clone(), sketch.transpose()?);
+            }
+        }
+        if !config.selects(&own) {
+            sketches.entry(own).or_insert(None);
+        } else if entry.format != Format::JsonLines && !shapes.contains_key(&own) {
+            return Err(fatal!("{path}:1: the file is empty; its first line must name the columns"));
+        }
+        warnings.push(format!("{path} has no rows"));
     }
     check_names(config, &sketches)?;
     let selected = sketches.into_iter().filter_map(|(name, sketch)| Some((name, sketch?)));
     let layouts = selected.map(|(name, sketch)| Ok((name.clone(), sketch.finish(name, entries, &mut warnings)?)));
-    Ok(Survey { layouts: layouts.collect::<Result<_>>()?, digests, warnings })
+    Ok(Survey { layouts: layouts.collect::<Result<_>>()?, digests, warnings, has_empty_file: !empty_files.is_empty() })
 }
 
 fn check_names(config: &Config, sketches: &BTreeMap<TableName, Option<Sketch>>) -> Result<()> {
@@ -92,9 +125,16 @@ fn check_names(config: &Config, sketches: &BTreeMap<TableName, Option<Sketch>>) 
 }
 
 impl Sketch {
-    fn new(config: &Config, first: &Record) -> Option<Self> {
-        let settings = config.settings.get(&first.table.to_string()).cloned().unwrap_or_default();
-        config.selects(&first.table).then(|| Self { settings, is_of_events: first.is_event(), ..Self::default() })
+    fn new(config: &Config, table: &TableName, is_of_events: bool) -> Option<Self> {
+        let settings = config.settings.get(&table.to_string()).cloned().unwrap_or_default();
+        config.selects(table).then(|| Self { settings, is_of_events, ..Self::default() })
+    }
+
+    fn emptied(mut self, shape: &Shape, file: u32) -> Result<Self> {
+        for (guess, column) in shape.columns.iter().enumerate() {
+            self.column(&column.name, guess)?.stated = Some(column.ty);
+        }
+        Ok(Self { files: vec![file], ..self })
     }
 
     fn see(&mut self, record: &Record, file: u32, entries: &[Entry]) -> Result<()> {

@@ -1,7 +1,7 @@
 //! From a cell's text to the bytes of its type. A value that would change does not fit.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use tailrace_core::{CellsBuilder, Scalar, Type};
+use tailrace_core::{Scalar, Type};
 
 use crate::number::Digits;
 use crate::record::{Cell, Form};
@@ -13,24 +13,6 @@ pub trait Out {
     fn null_element(&mut self);
     fn null_cell(&mut self);
     fn end_list(&mut self);
-}
-
-impl Out for CellsBuilder {
-    fn value(&mut self, bytes: &[u8]) {
-        self.push_bytes(bytes);
-    }
-
-    fn null_element(&mut self) {
-        self.push_null();
-    }
-
-    fn null_cell(&mut self) {
-        self.push_null_cell();
-    }
-
-    fn end_list(&mut self) {
-        CellsBuilder::end_list(self);
-    }
 }
 
 /// Bytes that are equal just when the cells are.

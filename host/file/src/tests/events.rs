@@ -143,3 +143,23 @@ fn logical_types_become_ours() {
         assert_eq!(file.rows(), [format!(r#"{{"a":{value},"id":1}}"#)]);
     }
 }
+
+#[test]
+fn the_first_line_that_is_no_aside_says_what_a_file_holds() {
+    let event = events(r#"c null {"id":1}"#);
+    for aside in [
+        r#"{"ts_ms":1}"#,
+        r#"{"payload":{"ts_ms":1}}"#,
+        r#"{"status":"BEGIN","id":"5:7","event_count":null,"data_collections":null}"#,
+        r#"{"source":{"db":"d"},"databaseName":"d","ddl":"DROP TABLE u"}"#,
+        r#"{"op":"m","source":{},"message":{}}"#,
+    ] {
+        let mut file = sample("log.jsonl", format!("{aside}\n{aside}\n{event}"));
+        assert_eq!(file.rows(), [r#"{"id":1}"#], "{aside}");
+        file.config.tables = vec!["public.t".to_string()].into();
+        assert_eq!(file.rows(), [r#"{"id":1}"#], "{aside}");
+    }
+    assert_eq!(sample("t.jsonl", "{\"ts_ms\":1}\n{\"a\":2}").rows().len(), 2);
+    assert_eq!(sample("t.jsonl", r#"{"ddl":"x","event_count":1}"#).rows().len(), 1);
+    sample("t.jsonl", format!("{{\"a\":1}}\n{event}")).fails("t.jsonl:2: this is a change event among plain rows");
+}

@@ -24,6 +24,9 @@ fn a_csv_reads_the_same_however_it_was_saved() {
     }
     assert_eq!(sample("t.csv", "\"a\nb\";c\n\"x\r\n;y\";5\" nail\n").rows(), [r#"{"a\nb":"x\r\n;y","c":"5\" nail"}"#]);
     assert_eq!(sample("t.csv", "a\n1\n\n").rows(), [r#"{"a":1}"#, r#"{"a":null}"#]);
+    assert_eq!(sample("t.csv", "a,b,c;d\n1,2,x;y\n3,4,z").types(), "int64 int64 text");
+    assert_eq!(sample("t.csv", "sep=;\na;b, c, d\n1;x, y, z").types(), "int64 text");
+    assert_eq!(sample("t.csv", "a,b\n\"\",\"1\"\n\"2\",\"\"").rows(), [r#"{"a":null,"b":1}"#, r#"{"a":2,"b":null}"#]);
     let json = "\u{feff}{\"a\":1}\r\n\r\n {\"b\":\"\\u00e9\", \"a\":null}";
     assert_eq!(sample("t.ndjson", json).rows(), [r#"{"a":1,"b":null}"#, r#"{"a":null,"b":"é"}"#]);
 }
@@ -131,6 +134,8 @@ fn each_fault_has_its_line_and_cause() {
         (b"id,a\n1,x\nid,a", "t.csv:3: the header comes again"),
         (b"id,id", "t.csv:1: column 2 has the name of an earlier one"),
         (b"id,a;b", "t.csv:1: the header leaves open"),
+        (b"id;Address, street, no\nA;Main St, x, 5", "t.csv:1: either ',' or ';' may part the columns"),
+        (b"id;Address, street, no\nA;Main St", "t.csv:1: either ',' or ';' may part the columns"),
         (b"", "t.csv:1: the file is empty"),
         (wide.as_bytes(), "t.csv:1: the line has over 4096 columns"),
         (b"id\n1.0\n2\n1.00", "t.csv:4: the row has the same key as line 2"),
@@ -161,4 +166,15 @@ fn a_folder_gives_a_table_for_each_selected_file() {
     assert_eq!(names, ["sales.orders"]);
     folder.write("sales.orders.jsonl", "{\"a\":1}");
     folder.fails("sales.orders.jsonl:1: sales.orders.CSV has the table sales.orders too");
+}
+
+#[test]
+fn a_batch_is_bounded_by_its_decoded_size() {
+    let (file, mut sizes) = (sample("t.jsonl", "{\"a\":1e16000}\n".repeat(200)), Vec::new());
+    let mut note = |batch: tailrace_core::Changes| {
+        sizes.push(batch.len());
+        Ok(())
+    };
+    file.open().unwrap().changes(&mut note).unwrap();
+    assert_eq!(sizes, [131, 69]);
 }
