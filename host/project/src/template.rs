@@ -20,6 +20,7 @@ const STANDALONE: &str = r#"
 [profile.release]
 codegen-units = 1
 lto = true
+overflow-checks = true
 panic = "abort"
 strip = true
 "#;
@@ -91,6 +92,7 @@ mod tests {
             let read = |place| fs::read_to_string(folder.join(place)).unwrap();
             let manifest = read(language.manifest());
             assert!(manifest.contains("\"my-plugin\"") && !manifest.contains("../"), "{manifest}");
+            assert_eq!(manifest.contains("overflow-checks = true"), matches!(language, Language::Rust));
             assert!(read("tests/orders.toml").contains("../my-plugin.wasm"));
             assert!(read("sdk/wit/plugin.wit").contains("world plugin"));
             assert!(!folder.join("sdk/tests").exists());
