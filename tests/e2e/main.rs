@@ -19,6 +19,7 @@ mod refresh;
 mod sandbox;
 mod scenario;
 mod security;
+mod splits;
 mod standbys;
 mod target;
 mod verify;

@@ -26,6 +26,8 @@ pub struct Preflight {
     passing: Vec<String>,
     /// The source or a stage shows that the pipeline has run before.
     has_begun: bool,
+    /// A transform names a table that only a stage's state can show to exist.
+    awaits_tables: bool,
 }
 
 impl Preflight {
@@ -38,7 +40,7 @@ impl Preflight {
         if is_plain {
             tables = this.check_flow(pipeline, stages, depth, &|_| State::default())?;
         }
-        if !is_plain || this.problems() > first {
+        if !is_plain || this.awaits_tables || this.problems() > first {
             let (cluster, is_readable) = (this.cluster.clone(), first == 0);
             let state = |stage| {
                 is_readable.then(|| pipeline.state(stage, cluster.as_deref()).ok()).flatten().unwrap_or_default()
@@ -130,7 +132,7 @@ impl Preflight {
         let mut runs: Vec<_> =
             tables.values().map(|tables| tables.first().map(|table| stage.begin(&table.origin, tables))).collect();
         for (index, transform) in transforms.iter().enumerate() {
-            self.check_names(transform, tables, &gone);
+            self.check_names(transform, stage, tables, &gone);
             for (tables, run) in tables.values_mut().zip(&mut runs) {
                 if let Some(planned) =
                     self.note(run.as_mut().map(|run| run.plan_one(index, tables)).transpose())?.flatten()
@@ -138,6 +140,10 @@ impl Preflight {
                     *tables = planned;
                 }
             }
+        }
+        for (tables, run) in tables.values().zip(&runs) {
+            let warnings = self.note(run.as_ref().map(|run| run.finish(tables)).transpose())?.flatten();
+            self.findings.extend(warnings.into_iter().flatten().map(Finding::warning));
         }
         for origin in tables.values().flatten().filter(|table| table.filtered).map(|table| &table.origin.table) {
             if self.partial_updates.extract_if(.., |partial| partial == origin).count() > 0 {
@@ -152,18 +158,30 @@ impl Preflight {
     }
 
     /// `gone` are the tables that have been dropped or renamed since the pipeline began.
-    fn check_names(&mut self, transform: &Transform, tables: &Tables, gone: &[String]) {
+    fn check_names(&mut self, transform: &Transform, stage: &Rehearsal, tables: &Tables, gone: &[String]) {
         let tables = || tables.values().flatten();
         let known: Vec<_> = tables().map(|table| table.name.to_string()).chain(gone.iter().cloned()).collect();
-        let may_appear = |pattern: &str| {
-            tables().any(|table| !table.upcoming.is_empty() && pattern.starts_with(&format!("{}_", table.name)))
-        };
+        let met: Vec<_> = stage.names().map(|(_, name)| name.to_string()).chain(known.iter().cloned()).collect();
         let plugin = transform.plugin.name();
-        for pattern in transform.tables.unmatched(&known).filter(|pattern| !may_appear(pattern)) {
-            self.findings.push(Finding::problem(format!(
-                "plugin {plugin}: no captured table matches {pattern}{}",
-                nearest(pattern, &known)
-            )));
+        for pattern in transform.tables.unmatched(&known) {
+            let may_yield =
+                |table: &&Arc<Table>| !table.upcoming.is_empty() && pattern.starts_with(&format!("{}_", table.name));
+            let Some(Table { origin, .. }) = tables().find(may_yield).map(Arc::as_ref) else {
+                let hint = nearest(pattern, &known);
+                self.findings
+                    .push(Finding::problem(format!("plugin {plugin}: no captured table matches {pattern}{hint}")));
+                continue;
+            };
+            self.awaits_tables = true;
+            if transform.tables.unmatched(&met).any(|unmet| unmet == pattern) {
+                let detail = match stage.has_copied(origin) {
+                    true => format!(", though {} has been copied{}", origin.table, nearest(pattern, &met)),
+                    false => {
+                        format!(" yet; check its spelling against the tables that the copy of {} gives", origin.table)
+                    }
+                };
+                self.findings.push(Finding::warning(format!("plugin {plugin}: {pattern} matches no table{detail}")));
+            }
         }
         if transform.tables.is_empty() {
             self.findings.push(Finding::problem(format!(

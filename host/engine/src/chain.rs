@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tailrace_core::{Changes, Patterns, Plugin, Result, Spoiled, Table, TableName, fatal};
+use tailrace_core::{Changes, Column, Patterns, Plugin, Result, Spoiled, Table, TableName, fatal};
 
-use crate::guise::{Known, Tailor};
+use crate::guise::{Fate, Known, Tailor};
 use crate::step::{Learnt, Step};
+use crate::withheld::{Withheld, Withholding};
 
 pub struct Transform {
     pub plugin: Box<dyn Plugin>,
@@ -28,6 +29,8 @@ pub struct Memory {
     recipe: Vec<(TableName, String)>,
     /// By the place of a step.
     learnt: BTreeMap<String, Learnt>,
+    #[serde(default)]
+    withheld: Withheld,
     #[serde(skip)]
     changed: bool,
 }
@@ -44,6 +47,7 @@ impl Memory {
             names: BTreeSet::new(),
             recipe: Vec::new(),
             learnt: learnt.map(|(place, learnt)| (place.clone(), learnt.for_new_copy())).collect(),
+            withheld: Withheld::default(),
             changed: false,
         }
     }
@@ -61,6 +65,35 @@ impl Memory {
 
     pub fn has_transform(&self, transforms: &[Transform]) -> bool {
         !self.recipe(transforms).is_empty()
+    }
+
+    /// Whether a transform masks part of this table's key.
+    pub fn hides_key(&self, table: &Table) -> bool {
+        let secrets = self.known.iter().filter(|known| known.fate == Fate::Secret);
+        let is_secret = |column: &Column| secrets.clone().any(|known| known.column.id == column.id);
+        table.identity.key().into_iter().any(|column| is_secret(&table.columns[column]))
+    }
+
+    /// Refuses a table that comes out of the chain with what a transform withholds from the source table.
+    pub fn check_output(&self, table: &Table, transforms: &[Transform]) -> Result<()> {
+        let refusal = |withholding: &Withholding| {
+            let name = withholding.name_in(table)?;
+            Some(withholding.refusal(self.author(withholding, transforms)?, &table.name, name))
+        };
+        self.withheld.iter().find_map(refusal).map_or(Ok(()), Err)
+    }
+
+    /// Foretells the refusal of child tables that no transform is meant for.
+    pub fn warnings(&self, transforms: &[Transform]) -> Vec<String> {
+        let is_bare = |child: &TableName| !transforms.iter().any(|transform| transform.tables.matches(child));
+        let risky = self.withheld.iter().filter(|withholding| withholding.future_child.as_ref().is_some_and(is_bare));
+        risky.filter_map(|withholding| Some(withholding.warning(self.author(withholding, transforms)?))).collect()
+    }
+
+    /// The plugin's name, unless the pipeline's file no longer has that transform.
+    fn author<'t>(&self, Withholding { digest, table, .. }: &Withholding, all: &'t [Transform]) -> Option<&'t str> {
+        let is_it = |transform: &&Transform| transform.plugin.digest() == digest && self.applies(transform, all, table);
+        all.iter().find(is_it).map(|transform| transform.plugin.name())
     }
 
     pub fn take_changed(&mut self) -> bool {
@@ -124,6 +157,7 @@ impl<'a> Chain<'a> {
     /// Starts afresh on all of an origin's tables, and forgets the columns that no transform cares for any more.
     pub fn plan(&mut self, inputs: &[Arc<Table>], memory: &mut Memory) -> Result<Outputs> {
         self.steps.clear();
+        memory.withheld = Withheld::default();
         let outputs = self.run(inputs.iter().cloned().map(Changes::empty).collect(), memory)?;
         memory.known.retain(|known| self.steps.values().any(|step| step.known.contains(known)));
         Ok(outputs)
@@ -132,7 +166,11 @@ impl<'a> Chain<'a> {
     pub fn run(&mut self, batches: Vec<Changes>, memory: &mut Memory) -> Result<Outputs> {
         batches.iter().for_each(|batch| memory.meet(&batch.table.name, self.transforms));
         let inputs = Outputs { batches, spoiled: None };
-        (0..self.transforms.len()).try_fold(inputs, |inputs, index| self.run_one(index, inputs, memory))
+        let outputs =
+            (0..self.transforms.len()).try_fold(inputs, |inputs, index| self.run_one(index, inputs, memory))?;
+        // With each batch, since any may bring a table that has just been discovered, here or in an earlier stage.
+        outputs.batches.iter().try_for_each(|batch| memory.check_output(&batch.table, self.transforms))?;
+        Ok(outputs)
     }
 
     pub fn run_one(&mut self, index: usize, inputs: Outputs, memory: &mut Memory) -> Result<Outputs> {
@@ -165,6 +203,7 @@ impl<'a> Chain<'a> {
         let earlier = all[..index].iter().filter(|transform| memory.applies(transform, all, name)).count();
         let place = format!("{}/{earlier}", name.quoted());
         let learnt = memory.learnt.entry(place.clone()).or_default();
+        let mut newly_planned = None;
         let step = match self.steps.entry(place) {
             Entry::Occupied(step) if step.get().takes(&batch.table) => step.into_mut(),
             entry => {
@@ -174,11 +213,15 @@ impl<'a> Chain<'a> {
                     fitting.known.iter().filter(|known| !memory.known.contains(known)).cloned().collect();
                 memory.changed |= !news.is_empty();
                 memory.known.extend(news);
+                newly_planned = Some(batch.table.clone());
                 entry.insert_entry(Step::new(batch.table.clone(), fitting)?).into_mut()
             }
         };
         let outputs = step.apply(batch, learnt)?;
         memory.changed |= std::mem::take(&mut learnt.changed);
+        if let Some(input) = newly_planned {
+            memory.changed |= memory.withheld.note(&all[index], &input, &step.known, &outputs.tables());
+        }
         Ok(outputs)
     }
 }

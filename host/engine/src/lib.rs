@@ -12,6 +12,7 @@ mod rewrite;
 mod stage;
 mod step;
 mod suspects;
+mod withheld;
 
 pub use chain::Transform;
 pub use lineage::{Lag, reach};

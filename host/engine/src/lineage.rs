@@ -8,7 +8,7 @@ use tailrace_core::{Boundary, Column, Origin, Patterns, Reach, Result, Spoiled, 
 
 use crate::Transform;
 use crate::chain::Memory;
-use crate::guise::{Fate, Known};
+use crate::guise::Known;
 use crate::suspects::Suspect;
 
 const OWNER: &str = "stage";
@@ -92,9 +92,7 @@ impl Lineage {
 
     /// Whether a transform masks part of this table's key.
     pub fn hides_key(&self, table: &Table) -> bool {
-        let secrets = self.memory.known.iter().filter(|known| known.fate == Fate::Secret);
-        let is_secret = |column: &Column| secrets.clone().any(|known| known.column.id == column.id);
-        table.identity.key().into_iter().any(|column| is_secret(&table.columns[column]))
+        self.memory.hides_key(table)
     }
 
     /// A column that the transforms know, under its present name.

@@ -35,6 +35,11 @@ impl<'a> Rehearsal<'a> {
         }
     }
 
+    /// Whether these very transforms have seen all of the table's rows.
+    pub fn has_copied(&self, origin: &Origin) -> bool {
+        self.lag(origin).is_none() && self.0.get(&origin.table).is_some_and(|it| it.memory.suits(self.0.transforms))
+    }
+
     /// The tables that the transforms have met, each after its source table.
     pub fn names(&self) -> impl Iterator<Item = (&TableName, &TableName)> {
         self.0.current().flat_map(|lineage| lineage.memory.names.iter().map(|name| (&lineage.origin.table, name)))
@@ -51,6 +56,12 @@ impl Run<'_> {
     pub fn plan_one(&mut self, index: usize, tables: &[Arc<Table>]) -> Result<Vec<Arc<Table>>> {
         let inputs = Outputs { batches: tables.iter().cloned().map(Changes::empty).collect(), spoiled: None };
         Ok(self.chain.run_one(index, inputs, &mut self.memory)?.tables())
+    }
+
+    /// Checks the tables that the last transform has left, and returns warnings.
+    pub fn finish(&self, tables: &[Arc<Table>]) -> Result<Vec<String>> {
+        tables.iter().try_for_each(|table| self.memory.check_output(table, self.chain.transforms))?;
+        Ok(self.memory.warnings(self.chain.transforms))
     }
 }
 
@@ -77,13 +88,22 @@ impl<'a> Course<'a> {
 
     /// One batch for each output table, some of them empty.
     pub fn transform(&mut self, changes: Changes) -> Result<Vec<Changes>> {
-        let mut batches = vec![changes];
-        for run in &mut self.runs {
-            let outputs = run.chain.run(batches, &mut run.memory)?;
-            (batches, self.spoiled) = (outputs.batches, self.spoiled.take().or(outputs.spoiled));
+        let (input, mut batches) = (changes.table.clone(), vec![changes]);
+        for index in 0..self.runs.len() {
+            let Run { chain, memory } = &mut self.runs[index];
+            let outputs = chain.run(batches, memory).map_err(|error| error.discreet(|table| self.hides_key(table)))?;
+            let spoiled = outputs.spoiled.map(|spoiled| match spoiled.lacks_cells && self.hides_key(&input) {
+                true => Spoiled::for_lack_of_cells(&spoiled.origin, "a row"),
+                false => spoiled,
+            });
+            (batches, self.spoiled) = (outputs.batches, self.spoiled.take().or(spoiled));
         }
         self.outputs = batches.iter().map(|batch| batch.table.clone()).collect();
         Ok(batches)
+    }
+
+    fn hides_key(&self, table: &Table) -> bool {
+        self.runs.iter().any(|run| run.memory.hides_key(table))
     }
 
     /// Every table name along the way.

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use tailrace_core::{Changes, Error, Next, Patterns, Result, Signal, State, fatal, nearest};
 use tailrace_engine::{Course, Rehearsal, Transform};
 
+use super::check_tables;
 use super::comparison::Comparison;
 use crate::commands::say;
 use crate::pipeline::Pipeline;
@@ -34,8 +35,8 @@ pub fn diff(arguments: &Arguments, stop: &Signal) -> Result<bool> {
     // The stages know which columns have been renamed, and what has been discovered.
     let cluster = current.cluster()?;
     let state = |stage| current.state(stage, cluster.as_deref());
-    let (current_stages, new_stages) = (stages(&current, &state)?, stages(&new, &state)?);
-    let (current_stages, new_stages) = (rehearse(&current, &current_stages)?, rehearse(&new, &new_stages)?);
+    let (current_parts, new_parts) = (stages(&current, &state)?, stages(&new, &state)?);
+    let (current_stages, new_stages) = (rehearse(&current, &current_parts)?, rehearse(&new, &new_parts)?);
 
     let (captured, patterns) = (state(StageName::Capture)?, Patterns::from(arguments.table.clone()));
     let begin = || current.audit(&captured, &|table| patterns.is_empty() || patterns.matches(table));
@@ -44,7 +45,7 @@ pub fn diff(arguments: &Arguments, stop: &Signal) -> Result<bool> {
     if let Some(pattern) = patterns.unmatched(&names).next() {
         return Err(fatal!("no captured table matches {pattern}"));
     }
-    let mut verdicts = Vec::new();
+    let (mut verdicts, mut met) = (Vec::new(), BTreeSet::new());
     for table in audit.tables() {
         let in_new = |error: Error| error.within("the new version");
         let (mut before, mut after) =
@@ -69,6 +70,7 @@ pub fn diff(arguments: &Arguments, stop: &Signal) -> Result<bool> {
             Ok(false) => return Err(fatal!("{} was altered while it was read; try again", table.name)),
             read => _ = read?,
         }
+        met.extend(after.names().cloned());
         let report = comparison.report(&before.outputs, &after.outputs);
         let share = if rows == limit { "its first" } else { "all" };
         say(format_args!(
@@ -78,6 +80,16 @@ pub fn diff(arguments: &Arguments, stop: &Signal) -> Result<bool> {
         ));
         report.iter().for_each(|line| say(format_args!("  {line}")));
         verdicts.push(report.is_empty());
+    }
+    // The current version's `tables` are for `check` to judge. A new one may be for a table that was not read.
+    let is_new = |new: &&Transform| transforms(&current_parts).all(|current| current.tables != new.tables);
+    if transforms(&new_parts).any(|transform| is_new(&transform)) {
+        drop(audit);
+        for table in current.audit(&captured, &|_| true)?.tables() {
+            met.extend(Course::begin(&new_stages, &table).iter().flat_map(Course::names).cloned());
+        }
+        met.extend(new_stages.iter().flat_map(Rehearsal::names).map(|(_, name)| name.clone()));
+        check_tables(transforms(&new_parts).filter(is_new), &Vec::from_iter(met.iter().map(ToString::to_string)))?;
     }
     match verdicts.is_empty() {
         true => Err(fatal!("no transform applies to the tables; check each one's `tables`")),
@@ -115,6 +127,10 @@ type Stages = Vec<(Vec<Transform>, State)>;
 
 fn stages(pipeline: &Pipeline, state: &dyn Fn(StageName) -> Result<State>) -> Result<Stages> {
     pipeline.stages().into_iter().map(|stage| Ok((pipeline.transforms(stage)?, state(stage)?))).collect()
+}
+
+fn transforms(stages: &Stages) -> impl Iterator<Item = &Transform> {
+    stages.iter().flat_map(|(transforms, _)| transforms)
 }
 
 fn rehearse<'a>(pipeline: &'a Pipeline, stages: &'a Stages) -> Result<Vec<Rehearsal<'a>>> {

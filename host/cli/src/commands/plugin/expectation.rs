@@ -1,6 +1,6 @@
 //! A test's expected output: a line of JSON for each change. Only the order within a table counts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::path::Path;
 
@@ -10,6 +10,8 @@ use tailrace_core::{Result, fatal};
 use super::brief;
 
 const MOST_COMPLAINTS: usize = 10;
+/// How much of what two long values share is shown before their difference.
+const LEAD: usize = 40;
 const DEEPEST: usize = 64;
 
 type Object<'a> = BTreeMap<String, &'a RawValue>;
@@ -51,13 +53,8 @@ pub fn compare(path: &Path, lines: &[String]) -> Result<Vec<String>> {
         let expected = &expected[start..expected.len() - end];
         for pair @ (expected, found) in expected.iter().zip(&*found) {
             let report = || {
-                format!(
-                    "{}:{}: expected {}\n    found {}",
-                    path.display(),
-                    expected.number,
-                    brief(expected.text),
-                    brief(found.text)
-                )
+                let differences = differences("", Some(expected.text), Some(found.text), 2);
+                format!("{}:{}: {}", path.display(), expected.number, differences.join("\n    "))
             };
             complaints.extend((!is_same(&pair)).then(report));
         }
@@ -81,6 +78,26 @@ impl Line<'_> {
     fn missing(&self, path: &Path) -> String {
         format!("{}:{}: missing: {}", path.display(), self.number, brief(self.text))
     }
+}
+
+/// Names each member that differs, down to `depth` levels of objects, with both values.
+fn differences(path: &str, expected: Option<&str>, found: Option<&str>, depth: usize) -> Vec<String> {
+    let sides = [expected, found];
+    let [a, b] = sides.map(|json| json.map_or("nothing".into(), |json| canonical(json.trim(), DEEPEST)));
+    if a == b {
+        return Vec::new();
+    }
+    if let (1.., [Some(a), Some(b)]) = (depth, sides.map(|json| serde_json::from_str::<Object>(json?).ok())) {
+        let member = |name: &String| {
+            let [a, b] = [&a, &b].map(|object| object.get(name).map(|value| value.get()));
+            differences(&format!("{path}{}{name}", if path.is_empty() { "" } else { "." }), a, b, depth - 1)
+        };
+        return a.keys().chain(b.keys()).collect::<BTreeSet<_>>().into_iter().flat_map(member).collect();
+    }
+    let shared = a.bytes().zip(b.bytes()).take_while(|(a, b)| a == b).count();
+    let start = if shared > 2 * LEAD { a.floor_char_boundary(shared - LEAD) } else { 0 };
+    let [a, b] = [a, b].map(|value| format!("{}{}", if start > 0 { "…" } else { "" }, brief(&value[start..])));
+    vec![format!("{}: expected {a}, found {b}", brief(path))]
 }
 
 /// The error is the number of a line.
@@ -136,7 +153,13 @@ mod tests {
         let [a, b, c] = [r#"{"n":1}"#, r#"{"n":0.10000000000000000001}"#, r#"{"n":0.1}"#];
         assert_eq!(complaints(&[a, b, c].join("\n"), &[a, c]), [format!(":2: missing: {b}")]);
         assert_eq!(complaints(&[a, c].join("\n"), &[a, b, c]), [format!("not expected: {b}")]);
-        assert_eq!(complaints(b, &[c]), [format!(":1: expected {b}\n    found {c}")]);
+        assert_eq!(complaints(b, &[c]), [":1: n: expected 0.10000000000000000001, found 0.1"]);
+        let (long, lead) = ("é".repeat(400), "é".repeat(LEAD / 2));
+        let row = |end, rest| format!(r#"{{"after":{{"a":"{long}","b":"{long}{end}"{rest}}}}}"#);
+        assert_eq!(
+            complaints(&row(1, ""), &[&row(2, r#","c":null"#)]),
+            [format!(":1: after.b: expected …{lead}1\", found …{lead}2\"\n    after.c: expected nothing, found null")]
+        );
         assert_eq!(complaints(a, &[]), [format!(":1: missing: {a}")]);
     }
 }

@@ -9,7 +9,8 @@ mod test;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use tailrace_core::{Result, Signal};
+use tailrace_core::{Result, Signal, fatal, nearest};
+use tailrace_engine::Transform;
 
 use super::say;
 
@@ -80,6 +81,14 @@ fn build(folder: &Path) -> Result<()> {
     tailrace_wasm::Module::load(&module.to_string_lossy(), Path::new(""))?;
     say(format_args!("built {}", module.strip_prefix(".").unwrap_or(&module).display()));
     Ok(())
+}
+
+/// A transform for a mistyped table would seem to change nothing. `names` are those of all tables along the way.
+fn check_tables<'a>(transforms: impl IntoIterator<Item = &'a Transform>, names: &[String]) -> Result<()> {
+    match transforms.into_iter().find_map(|transform| transform.tables.unmatched(names).next()) {
+        Some(pattern) => Err(fatal!("no table of the sample matches {pattern}{}", nearest(pattern, names))),
+        None => Ok(()),
+    }
 }
 
 /// Cuts a value short for a line of a report.

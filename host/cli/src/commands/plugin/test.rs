@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use tailrace_core::{Changes, Result, Signal, State, TableName, fatal, nearest};
+use tailrace_core::{Changes, Result, Signal, State, TableName, fatal};
 use tailrace_engine::{Course, Rehearsal, Transform};
 
-use super::expectation;
+use super::{check_tables, expectation};
 use crate::commands::say;
 use crate::pipeline::Pipeline;
 
@@ -96,9 +96,7 @@ fn run(pipeline: &Pipeline, transforms: &[Vec<Transform>]) -> Result<Trial> {
         Ok(())
     })?;
     let names: Vec<_> = courses.values().flat_map(Course::names).map(ToString::to_string).collect();
-    if let Some(pattern) = transforms.iter().flatten().find_map(|transform| transform.tables.unmatched(&names).next()) {
-        return Err(fatal!("no table of the sample matches {pattern}{}", nearest(pattern, &names)));
-    }
+    check_tables(transforms.iter().flatten(), &names)?;
     let (mut time, mut timed_rows) = (Duration::ZERO, 0);
     for (name, course) in courses.iter_mut().filter(|(_, course)| course.has_transform()) {
         if let Some(spoiled) = &course.spoiled {
