@@ -38,6 +38,12 @@ fn what_is_kept_back_from_a_table_does_not_pass_in_its_parts() {
     chain(&pipeline, &[ROUTE, rename, &ssn("'public.u'")]).check().exits(1).prints(&refusal);
     chain(&pipeline, &[ROUTE, &ssn("'public.t', 'public.eu'")]).check().succeeds();
     chain(&pipeline, &[ROUTE, &ssn("'public.eu'")]).check().succeeds();
+    let extract = "{ plugin = 'json-extract', tables = ['public.t'], config = { column = 'doc', fields = [{ path = 'kids[0].name', name = 'kid' }] } }";
+    let mask = |tables| format!("{{ plugin = 'mask', tables = [{tables}], config.columns = ['kid'] }}");
+    chain(&pipeline, &[extract, ROUTE, &mask("'public.t'")]).check().exits(1).prints(&["keeps back column kid"]);
+    chain(&pipeline, &[extract, ROUTE, &mask("'public.t', 'public.eu'")]).check().succeeds();
+    let retype = "{ plugin = 'cast', tables = ['public.t'], config.columns.ssn = 'uuid' }";
+    chain(&pipeline, &[retype, ROUTE, &ssn("'public.t'")]).check().exits(1).prints(&refusal);
 
     let cast = "{ plugin = 'cast', tables = ['public.t'], config.columns.id = 'text' }";
     chain(&pipeline, &[SPLIT, cast]).run_once().fails(&["converts the key column id", "_parent_id"]);

@@ -77,7 +77,7 @@ impl Memory {
     /// Refuses a table that comes out of the chain with what a transform withholds from the source table.
     pub fn check_output(&self, table: &Table, transforms: &[Transform]) -> Result<()> {
         let refusal = |withholding: &Withholding| {
-            let name = withholding.name_in(table)?;
+            let name = self.withheld.name_in(withholding, table)?;
             Some(withholding.refusal(self.author(withholding, transforms)?, &table.name, name))
         };
         self.withheld.iter().find_map(refusal).map_or(Ok(()), Err)
@@ -220,7 +220,7 @@ impl<'a> Chain<'a> {
         let outputs = step.apply(batch, learnt)?;
         memory.changed |= std::mem::take(&mut learnt.changed);
         if let Some(input) = newly_planned {
-            memory.changed |= memory.withheld.note(&all[index], &input, &step.known, &outputs.tables());
+            memory.changed |= memory.withheld.note(&all[index], &input, step, &outputs.tables());
         }
         Ok(outputs)
     }

@@ -105,6 +105,12 @@ impl Guise {
         Changes { table: self.table.clone(), columns, ..changes }
     }
 
+    /// The columns that earlier transforms have computed, and that `plan` excludes or masks.
+    pub fn computed_secrets(&self, plan: &Plan) -> Vec<&Column> {
+        let computed = self.table.columns.iter().filter(|column| column.id.is_none());
+        computed.filter(|column| Use::of(column, &self.table, plan).fate() == Fate::Secret).collect()
+    }
+
     pub fn true_name<'a>(&'a self, output: &'a str) -> &'a str {
         self.renamed.iter().find(|(old, _)| old == output).map_or(output, |(_, new)| new)
     }
@@ -121,7 +127,8 @@ struct Use {
 
 impl Use {
     fn of(column: &Column, table: &Table, plan: &Plan) -> Self {
-        let place = table.columns.iter().position(|shown| shown.id == column.id).unwrap_or(usize::MAX);
+        let is_it = |shown: &Column| shown.id == column.id && (shown.id.is_some() || shown.name == column.name);
+        let place = table.columns.iter().position(is_it).unwrap_or(usize::MAX);
         let outputs = || plan.tables.iter().flat_map(|table| &table.columns);
         let copies = || outputs().filter(|output| output.content == Content::Kept(place));
         Self {

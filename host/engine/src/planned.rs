@@ -43,10 +43,15 @@ fn output_table(guise: &Guise, planned: &OutputTable, is_cellwise: bool) -> Resu
         return Err(fatal!("it leaves {name} with no columns; exclude the table at the source"));
     }
     let mut ids = BTreeSet::new();
+    let keeps = |source| planned.columns.iter().any(|column| column.content == Content::Kept(source));
     let columns = planned.columns.iter().map(|column| {
         let (ty, id) = match column.content {
             // Of two copies of a column, the first is the one that the target follows by its number.
             Content::Kept(i) => (input.columns[i].ty, input.columns[i].id.filter(|&id| ids.insert(id))),
+            // A cast is the same column, and stays a secret if a later transform makes it one.
+            Content::Converted(Conversion { source, ty, is_revealing: true, .. }) if !keeps(source) => {
+                (ty, input.columns[source].id.filter(|&id| ids.insert(id)))
+            }
             Content::Computed(ty) | Content::Converted(Conversion { ty, .. }) => (ty, None),
         };
         Column { name: guise.true_name(&column.name).into(), ty, id }

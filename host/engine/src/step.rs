@@ -54,6 +54,10 @@ impl Step {
         self.input == *table
     }
 
+    pub fn computed_secrets(&self) -> Vec<&Column> {
+        self.guise.computed_secrets(&self.plan)
+    }
+
     fn work(&self) -> Work {
         let computed = |table: &OutputTable| {
             let computed = table.columns.iter().filter(|column| column.content.kept().is_none());
