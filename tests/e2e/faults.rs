@@ -8,13 +8,13 @@ use crate::{TALLIES, assert_ok, on_both_routes, start_with_items, with_items};
 
 on_both_routes!(an_idle_slot_advances);
 fn an_idle_slot_advances(route: Route) {
-    let source = with_items(Database::isolated(&[]));
+    let source = with_items(Database::isolated(&["max_slot_wal_keep_size=150MB"]));
     let pipeline = Pipeline::new(&source, route);
     let mut run = start_with_items(&pipeline, &source);
 
     let neighbour = Database::on(source.server.clone());
     neighbour
-        .admin("SELECT count(pg_logical_emit_message(true, '', repeat('x', 1 << 20))) FROM generate_series(1, 150)");
+        .admin("SELECT count(pg_logical_emit_message(true, '', repeat('x', 1 << 20))) FROM generate_series(1, 100)");
     let caught_up =
         "SELECT slot_name FROM pg_replication_slots WHERE pg_current_wal_lsn() - confirmed_flush_lsn < 40e6";
     run.until(|| source.finds(caught_up));

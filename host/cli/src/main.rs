@@ -8,6 +8,7 @@ mod pipeline;
 mod preflight;
 mod presence;
 mod requests;
+mod schedule;
 mod spec;
 
 use std::path::PathBuf;

@@ -44,7 +44,10 @@ impl<'a> Onlooker<'a> {
         if let Some(pattern) = patterns.unmatched(&names).next() {
             return Err(fatal!("no captured table matches {pattern}{}", nearest(pattern, &names)));
         }
-        Ok((origins.filter(|origin| patterns.is_empty() || patterns.matches(&origin.table)).cloned().collect(), report))
+        let mut wanted: Vec<_> =
+            origins.filter(|it| patterns.is_empty() || patterns.matches(&it.table)).cloned().collect();
+        wanted.dedup();
+        Ok((wanted, report))
     }
 
     pub fn ask(&self, request: &Request) -> Result<()> {
@@ -68,13 +71,21 @@ impl<'a> Onlooker<'a> {
     /// Does what `run --once` does and returns true, unless that would fence off a stage that is running. A failure is
     /// left to `check_progress`, since the run may have delivered all but a table that is held back.
     pub fn run_unless_running(&self) -> Result<bool> {
-        // With a signal of its own, which its failure raises.
-        let run = || {
-            crate::commands::run::run(&Pipeline::load(&self.pipeline.path, &self.pipeline.stop.child())?, None, true)
-        };
-        let outcome = (!self.is_running()?).then(run);
+        let outcome = (!self.is_running()? && self.pipeline.topics().is_none()).then(|| self.run(None));
         self.own_run.replace(outcome);
         Ok(self.own_run.borrow().is_some())
+    }
+
+    fn run(&self, only: Option<StageName>) -> Result<()> {
+        // With a signal of its own, which its failure raises.
+        crate::commands::run::run(&Pipeline::load(&self.pipeline.path, &self.pipeline.stop.child())?, only, true)
+    }
+
+    /// Whether the stage that writes the target may be run without fencing off another.
+    fn is_sink_resting(&self) -> Result<bool> {
+        let is_scheduled = self.pipeline.schedule().is_some();
+        let has_capture = || self.cluster.as_ref().map_or(Ok(true), |_| self.source.borrow_mut().is_capturing());
+        Ok((self.pipeline.topics().is_some() || (is_scheduled && has_capture()?)) && !Presence::is_held(self.pipeline)?)
     }
 
     /// An error if waiting will not move the target.
@@ -82,7 +93,19 @@ impl<'a> Onlooker<'a> {
         if let Some(outcome) = &*self.own_run.borrow() {
             return outcome.clone().and(Err(transient!("the source changed as the pipeline caught up")));
         }
-        let hindrance = if !self.source.borrow_mut().is_capturing()? {
+        let hindrance = if self.is_sink_resting()? {
+            // However long it takes, what it has delivered deserves a look.
+            let started = Instant::now();
+            self.run(self.cluster.as_ref().map(|_| StageName::Sink))?;
+            self.last_seen.set(self.last_seen.get() + started.elapsed());
+            "capture does not answer; see that it is running"
+        } else if self.pipeline.topics().is_some() {
+            // Only a copy that is under way shows that the other pipeline runs.
+            if self.pipeline.inspector()?.is_some_and(|target| target.has_copy_pending()) {
+                self.last_seen.set(Instant::now());
+            }
+            "capture does not answer; see that it is running"
+        } else if !self.source.borrow_mut().is_capturing()? {
             "capture is not running; start it, or stop the other stages too"
         } else if !Presence::is_held(self.pipeline)? {
             "the sink is not running; start it, or stop the other stages too"

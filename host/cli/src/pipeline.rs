@@ -1,6 +1,7 @@
 //! Turns a pipeline file into adapters. This is the one place that knows them all.
 
 mod target;
+mod topics;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -10,14 +11,16 @@ use tailrace_core::{Admin, Audit, Patterns, Requests, Result, Signal, Source, St
 
 use tailrace_engine::Transform;
 use tailrace_file::{FileAdmin, FileSource, Files, Folder};
-use tailrace_kafka::{Cluster, KafkaRequests, Log, RegistryConfig};
-use tailrace_postgres::{PostgresAdmin, PostgresSource};
+use tailrace_kafka::{Cluster, KafkaRequests, RegistryConfig};
+use tailrace_postgres::{Overrides, PostgresAdmin, PostgresSource};
 
 use tailrace_wasm::{Limits, Module};
 
 use crate::requests::LocalRequests;
+use crate::schedule::Schedule;
 use crate::spec::{
-    self, FileSpec, KafkaSpec, NewTables, PostgresSpec, Purpose, SourceSpec, Spec, StageName, TableSpec, TransformSpec,
+    self, FileSpec, KafkaSpec, NewTables, PostgresSpec, Purpose, SourceSpec, Spec, StageName, TableSpec, TargetSpec,
+    TransformSpec,
 };
 
 pub struct Pipeline {
@@ -56,34 +59,36 @@ impl Pipeline {
             .map_or(Ok(()), |unset| Err(fatal!("{unset}")))
     }
 
-    /// The stages, in order. Without Kafka, one does the work of all.
+    pub fn target_spec(&self) -> Result<&TargetSpec> {
+        self.require(&["target"])?;
+        self.spec
+            .target
+            .as_ref()
+            .ok_or_else(|| fatal!("{} has no [target]; use a pipeline that reads its topics", self.path.display()))
+    }
+
+    pub fn schedule(&self) -> Option<Schedule<'_>> {
+        let TargetSpec { schedule, time_zone, .. } = self.spec.target.as_ref()?;
+        Some(Schedule { times: schedule.as_ref()?.as_ref(), zone: time_zone.as_ref().map(AsRef::as_ref) })
+    }
+
+    /// The stages, in order. Without Kafka, or with it as the source, one does the work of all.
     pub fn stages(&self) -> Vec<StageName> {
         let streams = self.spec.transforms.iter().any(|transform| transform.at == StageName::Stream);
-        match (&self.spec.kafka, streams) {
+        match (&self.spec.kafka, self.topics()) {
             (None, _) => vec![StageName::Capture],
-            (Some(_), false) => vec![StageName::Capture, StageName::Sink],
-            (Some(_), true) => vec![StageName::Capture, StageName::Stream, StageName::Sink],
+            (_, Some(_)) => vec![StageName::Sink],
+            _ => {
+                let sink = self.spec.target.as_ref().map(|_| StageName::Sink);
+                [Some(StageName::Capture), streams.then_some(StageName::Stream), sink].into_iter().flatten().collect()
+            }
         }
-    }
-
-    pub fn log_written_by(&self, stage: StageName) -> Option<Log> {
-        let so_far = self.spec.transforms.iter().filter(|transform| transform.at <= stage);
-        let recipe: String =
-            so_far.map(|TransformSpec { plugin, tables, config, .. }| format!("{plugin} {tables} {config}")).collect();
-        self.spec.kafka.as_ref().and(match stage {
-            StageName::Capture => Some(Log::captured(&self.spec.name.0).made_by(&recipe)),
-            StageName::Stream => Some(Log::streamed(&self.spec.name.0).made_by(&recipe)),
-            StageName::Sink => None,
-        })
-    }
-
-    pub fn log_read_by(&self, stage: StageName) -> Option<Log> {
-        self.log_written_by(self.stages().into_iter().rfind(|&earlier| earlier < stage)?)
     }
 
     /// The stage's transforms, in the order in which they run: by place, and within a place as the file has them.
     pub fn transform_specs(&self, stage: StageName) -> Vec<(usize, &TransformSpec)> {
-        let is_here = |(_, transform): &(usize, &TransformSpec)| self.spec.kafka.is_none() || transform.at == stage;
+        let is_alone = self.stages() == [stage];
+        let is_here = |(_, transform): &(usize, &TransformSpec)| is_alone || transform.at == stage;
         let mut specs: Vec<_> = self.spec.transforms.iter().enumerate().filter(is_here).collect();
         specs.sort_by_key(|(_, transform)| transform.at);
         specs
@@ -112,6 +117,7 @@ impl Pipeline {
         match &self.spec.source {
             SourceSpec::Postgres(source) => &source.tables,
             SourceSpec::File(source) => &source.tables,
+            SourceSpec::Kafka(source) => &source.tables,
         }
     }
 
@@ -120,9 +126,14 @@ impl Pipeline {
         !matches!(&self.spec.source, SourceSpec::Postgres(source) if source.new_tables == NewTables::Ignore)
     }
 
-    pub fn source(&self, requests: Arc<dyn Requests>, once: bool) -> Result<Box<dyn Source>> {
+    /// Capture's.
+    pub fn source(&self, requests: Arc<dyn Requests>, once: bool, is_scheduled: bool) -> Result<Box<dyn Source>> {
         Ok(match &self.spec.source {
-            SourceSpec::Postgres(source) => Box::new(PostgresSource { config: self.postgres(source)?, requests, once }),
+            SourceSpec::Kafka(_) => return Err(fatal!("a pipeline that reads Kafka has no capture stage")),
+            SourceSpec::Postgres(source) => {
+                let config = tailrace_postgres::Config { is_scheduled, ..self.postgres(source)? };
+                Box::new(PostgresSource { config, requests, once })
+            }
             SourceSpec::File(source) => Box::new(FileSource { folder: self.data(source)?, requests, once }),
         })
     }
@@ -131,6 +142,7 @@ impl Pipeline {
         Ok(match &self.spec.source {
             SourceSpec::Postgres(source) => Box::new(PostgresAdmin::connect(self.postgres(source)?, &self.stop)?),
             SourceSpec::File(source) => Box::new(FileAdmin { folder: self.data(source)?, stop: self.stop.clone() }),
+            SourceSpec::Kafka(source) => Box::new(self.subscription(source)?),
         })
     }
 
@@ -152,7 +164,7 @@ impl Pipeline {
         let mut config = tailrace_file::Config::new(self.folder.join(&source.path));
         (config.tables, config.exclude) = (source.tables.clone(), source.exclude.clone());
         config.lock = self.beside_target("capture").ok();
-        for (table, TableSpec { key, types, .. }) in &self.spec.tables {
+        for (table, TableSpec { key, types, .. }) in self.spec.tables.iter().filter(|(_, it)| it.concerns_source()) {
             let types = types.iter().map(|(column, ty)| Ok((column.clone(), tailrace_file::parse_type(ty.as_ref())?)));
             let (key, types) = (key.clone().map(toml::Spanned::into_inner), types.collect::<Result<_>>()?);
             config.settings.insert(table.clone(), tailrace_file::Settings { key, types });
@@ -170,8 +182,10 @@ impl Pipeline {
         config.ignores_new_tables = source.new_tables == NewTables::Ignore;
         config.copy_connections = source.copy_connections.map_or(config.copy_connections, |count| count.get().into());
         config.slice_bytes = source.slice_bytes.map_or(config.slice_bytes, Into::into);
-        config.as_text =
-            tables.iter().map(|(table, spec)| (table.clone(), spec.types.keys().cloned().collect())).collect();
+        for (table, spec) in tables.iter().filter(|(_, it)| it.concerns_source()) {
+            let key = spec.key.clone().map(toml::Spanned::into_inner);
+            config.overrides.insert(table.clone(), Overrides { key, as_text: spec.as_text() });
+        }
         config.publication = source.publication.clone().unwrap_or(config.publication);
         config.slot = source.slot.clone().map_or(config.slot, |slot| slot.0);
         Ok(config)
@@ -180,6 +194,7 @@ impl Pipeline {
     pub fn cluster(&self) -> Result<Option<Arc<Cluster>>> {
         let Some(kafka) = &self.spec.kafka else { return Ok(None) };
         self.require(&["kafka"])?;
+        self.topics().map_or(Ok(()), |_| self.require(&["source", "tables"]))?;
         let mut properties = BTreeMap::new();
         flatten(&kafka.properties, "", &mut properties);
         for (_, path) in properties.iter_mut().filter(|(key, path)| key.ends_with(".location") && *path != "probe") {
@@ -187,6 +202,7 @@ impl Pipeline {
         }
         let config = tailrace_kafka::Config {
             pipeline: self.spec.name.0.clone(),
+            owner: self.topics().map_or(&self.spec.name, |source| source.pipeline.as_ref()).0.clone(),
             brokers: kafka.brokers.clone(),
             properties,
             partitions: kafka.partitions.map_or(1, |count| count.get().into()),

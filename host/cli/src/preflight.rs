@@ -1,5 +1,7 @@
 //! Finds every unmet prerequisite of some stages at once, and changes nothing.
 
+mod entries;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -76,22 +78,35 @@ impl Preflight {
         depth: Depth,
         state: &dyn Fn(StageName) -> State,
     ) -> Result<Option<Tables>> {
-        let source = stages.contains(&StageName::Capture).then(|| pipeline.admin()?.check(&state(StageName::Capture)));
+        let first = pipeline.stages()[0];
+        let source = stages.contains(&first).then(|| pipeline.admin()?.check(&state(first)));
         // Without the source, a stage learns its tables only as they arrive.
         let mut tables: Option<Tables> = None;
         if let Some(report) = self.note(source.transpose())?.flatten() {
             self.findings.extend(report.findings);
             self.has_begun = report.has_begun;
             if depth == Depth::Thorough || !report.has_begun {
-                self.findings.extend(report.obstacles.into_iter().map(|(_, obstacle)| Finding::problem(obstacle)));
+                let mut obstacles = report.obstacles;
+                obstacles.retain(|(_, obstacle)| self.findings.iter().all(|finding| finding.message != *obstacle));
+                self.findings.extend(obstacles.into_iter().map(|(_, obstacle)| Finding::problem(obstacle)));
             }
-            tables = Some(report.tables.into_iter().map(|table| (table.name.clone(), vec![table])).collect());
+            let tables = tables.insert(Tables::new());
+            report
+                .tables
+                .into_iter()
+                .for_each(|table| tables.entry(table.origin.table.clone()).or_default().push(table));
             (self.fixes, self.partial_updates) = (report.fixes, report.partial_updates);
         }
         self.roles.clear();
+        let (inputs, problems) = (names(&tables), self.problems());
         for &stage in stages {
             let (reads, mut transforms) = (pipeline.log_read_by(stage).map(|log| (log, names(&tables))), Vec::new());
-            for (index, _) in pipeline.transform_specs(stage) {
+            let is_captured = |table: &String| inputs.iter().any(|input| input.to_string() == *table);
+            for (index, spec) in pipeline.transform_specs(stage) {
+                // What is wrong with its table's name is said of `[tables]`.
+                if spec.is_implied && !Vec::from(spec.tables.clone()).iter().all(is_captured) {
+                    continue;
+                }
                 transforms.extend(self.note(pipeline.transform(index))?);
             }
             if let Some(tables) = tables.as_mut().filter(|_| !transforms.is_empty()) {
@@ -99,6 +114,10 @@ impl Preflight {
             }
             let writes = pipeline.log_written_by(stage).map(|log| (log, names(&tables)));
             self.roles.push(Role { stage: stage.as_str(), reads, writes });
+        }
+        // A transform that has failed has not made its tables.
+        if let Some(tables) = tables.as_ref().filter(|_| stages == pipeline.stages() && self.problems() == problems) {
+            self.findings.extend(entries::check(pipeline, &inputs, tables, state)?);
         }
         Ok(tables)
     }
@@ -164,9 +183,7 @@ impl Preflight {
         let met: Vec<_> = stage.names().map(|(_, name)| name.to_string()).chain(known.iter().cloned()).collect();
         let plugin = transform.plugin.name();
         for pattern in transform.tables.unmatched(&known) {
-            let may_yield =
-                |table: &&Arc<Table>| !table.upcoming.is_empty() && pattern.starts_with(&format!("{}_", table.name));
-            let Some(Table { origin, .. }) = tables().find(may_yield).map(Arc::as_ref) else {
+            let Some(Table { origin, .. }) = tables().find(|table| may_make(table, pattern)).map(Arc::as_ref) else {
                 let hint = nearest(pattern, &known);
                 self.findings
                     .push(Finding::problem(format!("plugin {plugin}: no captured table matches {pattern}{hint}")));
@@ -189,6 +206,11 @@ impl Preflight {
             )));
         }
     }
+}
+
+/// Whether the rows may yet show a child table of that name.
+fn may_make(table: &Table, name: &str) -> bool {
+    !table.upcoming.is_empty() && name.starts_with(&format!("{}_", table.name))
 }
 
 fn names(tables: &Option<Tables>) -> Vec<TableName> {

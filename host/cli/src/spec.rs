@@ -1,6 +1,7 @@
 //! The pipeline file. `docs/configuration.md` is its reference.
 
 mod load;
+mod rules;
 mod target;
 
 use std::collections::BTreeMap;
@@ -9,7 +10,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Deserialize;
-use tailrace_core::Patterns;
+use tailrace_core::{Patterns, Scalar};
 use toml::Spanned;
 
 pub use load::{Loaded, Purpose, load};
@@ -25,7 +26,8 @@ pub struct Spec {
     pub transforms: Vec<TransformSpec>,
     #[serde(default)]
     pub tables: BTreeMap<String, TableSpec>,
-    pub target: TargetSpec,
+    /// Without one, the pipeline ends in Kafka.
+    pub target: Option<TargetSpec>,
 }
 
 /// What Postgres takes in a slot's name, which is the strictest use.
@@ -58,6 +60,7 @@ impl TryFrom<String> for Name {
 pub enum SourceSpec {
     Postgres(PostgresSpec),
     File(FileSpec),
+    Kafka(TopicsSpec),
 }
 
 #[derive(Deserialize)]
@@ -85,6 +88,27 @@ pub struct FileSpec {
     pub tables: Patterns,
     #[serde(default)]
     pub exclude: Patterns,
+}
+
+/// Another pipeline's topics.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TopicsSpec {
+    pub pipeline: Spanned<Name>,
+    #[serde(default)]
+    pub stage: Writer,
+    #[serde(default = "all_tables")]
+    pub tables: Patterns,
+    #[serde(default)]
+    pub exclude: Patterns,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Writer {
+    #[default]
+    Capture,
+    Stream,
 }
 
 fn all_tables() -> Patterns {
@@ -133,6 +157,9 @@ pub struct TransformSpec {
     pub config: toml::Table,
     #[serde(default)]
     pub limits: LimitsSpec,
+    /// It stands for a table's `types`.
+    #[serde(skip)]
+    pub is_implied: bool,
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]
@@ -175,4 +202,17 @@ pub struct TableSpec {
     pub sort: Vec<String>,
     #[serde(default)]
     pub partition: Vec<String>,
+}
+
+impl TableSpec {
+    /// Whether it says how the source's table is read, and not only how a table lands.
+    pub fn concerns_source(&self) -> bool {
+        self.key.is_some() || !self.types.is_empty()
+    }
+
+    /// The columns of `types` that Postgres itself prints.
+    pub fn as_text(&self) -> Vec<String> {
+        let is_text = |ty: &str| tailrace_file::parse_type(ty).is_ok_and(|ty| ty == Scalar::Text.into());
+        self.types.iter().filter(|(_, ty)| is_text(ty.as_ref())).map(|(column, _)| column.clone()).collect()
+    }
 }

@@ -49,6 +49,20 @@ pub struct Boundary {
     pub receipt: u64,
     /// The source has nothing more at hand, so waiting would not make the cycle larger.
     pub caught_up: bool,
+    pub demand: Demand,
+}
+
+/// How soon a target should commit at a boundary, even if no change leads up to it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Demand {
+    /// Only the position has moved, which is no reason to wake the target.
+    #[default]
+    Rarely,
+    /// At the target's usual pace.
+    Soon,
+    /// Someone waits for it.
+    Now,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

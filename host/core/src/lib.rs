@@ -26,7 +26,7 @@ pub use builder::{CellsBuilder, ChangesBuilder};
 pub use cells::{Cells, Parts, Reader};
 pub use changes::{Changes, Op, Stamp};
 pub use error::{Error, Next, Result};
-pub use event::{Boundary, BoundaryKind, Event, NewCopy, Notice, Reach};
+pub use event::{Boundary, BoundaryKind, Demand, Event, NewCopy, Notice, Reach};
 pub use feed::{Feed, Inbox, Received, Signal, feed};
 pub use finding::{Finding, Severity};
 pub use pattern::{Patterns, nearest};

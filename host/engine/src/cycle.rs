@@ -2,10 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use tailrace_core::{Boundary, BoundaryKind, Effort, Event, Notice, Pace, Signal, State};
+use tailrace_core::{Boundary, BoundaryKind, Demand, Effort, Event, Notice, Pace, Signal, State};
 
 /// Under a backlog that arrives slowly, the target still moves this often.
 const LONGEST_CYCLE: Duration = Duration::from_secs(5);
+/// An idle target still stores its position this often, so that the position does not expire from the source's log.
+const LONGEST_IDLENESS: Duration = Duration::from_secs(3600);
 
 pub struct Cycle {
     pace: Pace,
@@ -18,6 +20,9 @@ pub struct Cycle {
     pub effort: Effort,
     /// Something waits for the very next checkpoint: a finished copy, or the readers of a continuation.
     urgent: bool,
+    /// The highest of the boundaries' so far.
+    demand: Demand,
+    /// When there first was something worth a commit.
     opened: Option<Instant>,
     last_commit: Option<Instant>,
     last_activity: Instant,
@@ -33,6 +38,7 @@ impl Cycle {
             bytes: 0,
             effort: Effort::default(),
             urgent: false,
+            demand: Demand::Rarely,
             opened: None,
             last_commit: None,
             last_activity: Instant::now(),
@@ -54,23 +60,27 @@ impl Cycle {
     }
 
     pub fn reach(&mut self, mut boundary: Boundary) {
-        self.opened.get_or_insert_with(Instant::now);
+        self.demand = self.demand.max(boundary.demand);
+        self.urgent |= boundary.demand == Demand::Now;
+        if self.pace.is_log || self.demand > Demand::Rarely || self.quiet() >= LONGEST_IDLENESS {
+            self.opened.get_or_insert_with(Instant::now);
+        }
         self.state.merge(std::mem::take(&mut boundary.state));
         self.boundary = (boundary.kind == BoundaryKind::Checkpoint || self.pace.is_log).then_some(boundary);
     }
 
     pub fn is_due(&self, inbox_is_empty: bool) -> bool {
-        let Some(boundary) = &self.boundary else { return false };
+        let (Some(boundary), Some(opened)) = (&self.boundary, self.opened) else { return false };
         (self.urgent && boundary.kind == BoundaryKind::Checkpoint)
             || self.bytes >= self.pace.cycle_bytes
-            || self.opened.is_some_and(|opened| opened.elapsed() >= LONGEST_CYCLE.max(self.pace.interval))
+            || opened.elapsed() >= LONGEST_CYCLE.max(self.pace.interval)
             || (boundary.caught_up && inbox_is_empty && self.until_interval().is_zero())
     }
 
     /// How long to wait for an event before looking again.
     pub fn patience(&self) -> Duration {
         match &self.boundary {
-            Some(boundary) if boundary.caught_up => self.until_interval().min(Signal::TICK),
+            Some(boundary) if boundary.caught_up && !self.is_empty() => self.until_interval().min(Signal::TICK),
             _ => Signal::TICK,
         }
     }
@@ -95,7 +105,7 @@ impl Cycle {
     /// The boundary to commit at, with all changes of state that lead up to it.
     pub fn take_boundary(&mut self) -> Option<Boundary> {
         let boundary = self.boundary.take()?;
-        Some(Boundary { state: std::mem::take(&mut self.state), ..boundary })
+        Some(Boundary { state: std::mem::take(&mut self.state), demand: self.demand, ..boundary })
     }
 
     /// Starts the next cycle, and returns the number of changes in this one.

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use tailrace_core::{
-    Boundary, BoundaryKind, Event, Feed, NewCopy, Next, Notice, Origin, Patterns, Reach, Request, Requests, Result,
-    Source, Spoiled, Stamp, State, Table, TableName, calendar, fatal,
+    Boundary, BoundaryKind, Demand, Event, Feed, NewCopy, Next, Notice, Origin, Patterns, Reach, Request, Requests,
+    Result, Source, Spoiled, Stamp, State, Table, TableName, calendar, fatal,
 };
 
 use crate::folder::list;
@@ -176,6 +176,7 @@ impl Capture<'_> {
     fn boundary(&mut self, kind: BoundaryKind, reach: Reach) -> Result<()> {
         self.unsaved.set(OWNER, &self.stored);
         let (state, caught_up) = (std::mem::take(&mut self.unsaved), kind == BoundaryKind::Checkpoint);
-        self.feed.send(Event::Boundary(Boundary { kind, state, reach, receipt: 0, caught_up }))
+        let demand = if caught_up { Demand::Now } else { Demand::Soon };
+        self.feed.send(Event::Boundary(Boundary { kind, state, reach, receipt: 0, caught_up, demand }))
     }
 }

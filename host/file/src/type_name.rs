@@ -13,7 +13,7 @@ const NAMES: [(Scalar, &[&str]); 16] = [
     (Scalar::Text, &["text", "varchar", "character varying", "string"]),
     (Scalar::Bytes, &["bytea", "blob", "bytes"]),
     (Scalar::Date, &["date"]),
-    (Scalar::Time, &["time"]),
+    (Scalar::Time, &["time", "time without time zone"]),
     (Scalar::Timestamp, &["timestamp", "timestamp without time zone", "datetime"]),
     (Scalar::TimestampTz, &["timestamptz", "timestamp with time zone"]),
     (Scalar::Interval, &["interval"]),

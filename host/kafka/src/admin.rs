@@ -48,7 +48,7 @@ impl Admin {
             (need.read, need.write) = (need.read || read, need.write || write);
         };
         for role in roles {
-            need(Log::captured(&self.0.config.pipeline).control(), role.reads.is_none(), true);
+            need(Log::captured(&self.0.config.owner).control(), role.reads.is_none(), true);
             for (used, writes) in [(&role.reads, false), (&role.writes, true)] {
                 let Some((log, tables)) = used else { continue };
                 tables
@@ -59,6 +59,8 @@ impl Admin {
                 if writes {
                     need(log.state(), true, true);
                     self.0.config.registry.is_none().then(|| need(log.schemas(), false, true));
+                } else {
+                    need(log.state(), true, false);
                 }
             }
         }
@@ -103,7 +105,7 @@ impl Admin {
     }
 
     fn check_missing(&self, topics: &[&Topic], depth: Depth) -> Result<Vec<Finding>> {
-        if topics.is_empty() {
+        if topics.is_empty() || self.0.config.is_guest() {
             return Ok(Vec::new());
         }
         let (mut findings, mut creatable) = (Vec::new(), Vec::new());
@@ -158,7 +160,7 @@ impl Admin {
 
     fn check_group(&self, stage: &str) -> Result<Option<Finding>> {
         let (consumer, mut list) = (self.0.consumer(stage, &[])?, TopicPartitionList::new());
-        list.add_partition(&Log::captured(&self.0.config.pipeline).journal().name, 0);
+        list.add_partition(&Log::captured(&self.0.config.owner).journal().name, 0);
         let errors = consumer.committed_offsets(list, ATTEMPT).err().map(|error| {
             std::iter::from_fn(|| consumer.poll(Signal::TICK)?.err()).take(10).chain([error]).collect::<Vec<_>>()
         });
@@ -179,6 +181,9 @@ impl Admin {
     }
 
     pub fn create_topics(&self, roles: &[Role]) -> Result<()> {
+        if self.0.config.is_guest() {
+            return Ok(());
+        }
         let topics: Vec<_> = self.needs(roles).into_iter().map(|need| need.topic).collect();
         topics.chunks(TOPICS_PER_REQUEST).try_for_each(|topics| self.0.ensure(topics).map(drop))
     }
@@ -186,6 +191,9 @@ impl Admin {
     /// The topics that the pipeline has written, and the empty ones that were made for it: a name alone does not make
     /// a topic ours.
     pub fn possessions(&self) -> Result<Vec<String>> {
+        if self.0.config.is_guest() {
+            return Ok(Vec::new());
+        }
         let (pipeline, existing) = (&self.0.config.pipeline, self.0.partitions(None)?);
         let mut topics = vec![Log::captured(pipeline).control().name];
         for (stage, log) in [("capture", Log::captured(pipeline)), ("stream", Log::streamed(pipeline))] {

@@ -205,7 +205,7 @@ impl Cluster {
                 topics.iter().zip(&counts).filter(|(_, count)| count.is_none()).map(|(topic, _)| topic).collect();
             match missing.first() {
                 None => return Ok(counts.into_iter().flatten().collect()),
-                Some(topic) if started.elapsed() > PATIENCE => {
+                Some(topic) if started.elapsed() > PATIENCE || self.config.is_guest() => {
                     return Err(transient!("Kafka does not show the topic {}", topic.name));
                 }
                 Some(_) if created => self.stop.sleep(Duration::from_millis(10))?,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
-use tailrace_core::{BoundaryKind, Notice, Reach, Table, TableName};
+use tailrace_core::{BoundaryKind, Demand, Notice, Reach, Table, TableName};
 
 pub const FORMAT: u32 = 1;
 
@@ -38,6 +38,8 @@ pub enum Entry {
         kind: BoundaryKind,
         reach: Reach,
         written_at: i64,
+        #[serde(default)]
+        demand: Demand,
     },
 }
 

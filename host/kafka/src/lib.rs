@@ -3,6 +3,7 @@
 
 mod admin;
 mod avro;
+mod catalog;
 mod cluster;
 mod fetch;
 mod journal;
@@ -13,6 +14,7 @@ mod requests;
 mod rights;
 mod sink;
 mod source;
+mod subscription;
 mod tail;
 mod topics;
 
@@ -24,11 +26,14 @@ pub use registry::RegistryConfig;
 pub use requests::KafkaRequests;
 pub use sink::{KafkaSink, stored_state};
 pub use source::KafkaSource;
+pub use subscription::{Selection, Subscription, Vigil};
 pub use topics::Log;
 
 #[derive(Clone)]
 pub struct Config {
     pub pipeline: String,
+    /// The pipeline whose topics these are: this one, or the one that it reads.
+    pub owner: String,
     pub brokers: String,
     /// For librdkafka. They may hold secrets.
     pub properties: BTreeMap<String, String>,
@@ -38,6 +43,11 @@ pub struct Config {
 }
 
 impl Config {
+    /// A guest reads another pipeline's topics, and neither creates nor removes any.
+    fn is_guest(&self) -> bool {
+        self.owner != self.pipeline
+    }
+
     /// A stage's consumer group, and its transactional id.
     fn id(&self, stage: &str) -> String {
         format!("{}.{stage}", self.pipeline)

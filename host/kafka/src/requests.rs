@@ -24,7 +24,7 @@ impl KafkaRequests {
     }
 
     fn topic(&self) -> Result<String> {
-        let topic = Log::captured(&self.cluster.config.pipeline).control();
+        let topic = Log::captured(&self.cluster.config.owner).control();
         self.cluster.ensure(std::slice::from_ref(&topic)).map(|_| topic.name)
     }
 }

@@ -14,6 +14,7 @@ use tailrace_core::{
 };
 
 use crate::avro::{self, Encoder, Part};
+use crate::catalog::Catalog;
 use crate::journal::{self, Declaration, Entry, FORMAT, json};
 use crate::outlet::Outlet;
 use crate::producer::{Record, Sender};
@@ -41,6 +42,7 @@ pub struct KafkaSink {
     sender: Sender,
     registry: Option<Registry>,
     stored: Stored,
+    catalog: Catalog,
     /// By origin and name.
     outlets: BTreeMap<(TableName, TableName), Outlet>,
     /// Those of the open transaction, and how many of them are rows.
@@ -58,6 +60,7 @@ impl KafkaSink {
             cluster,
             stage,
             log,
+            catalog: Catalog::default(),
             outlets: BTreeMap::new(),
             entries: Vec::new(),
             batches: 0,
@@ -77,6 +80,7 @@ impl KafkaSink {
     fn end(&mut self, state: &State) -> Result<()> {
         let (topic, mut state) = (self.log.state().name, state.clone());
         state.set(OWNER, &self.stored);
+        state.merge(self.catalog.take_unsaved());
         state
             .entries()
             .try_for_each(|(key, value)| self.put(&topic, Some(key.as_bytes()), value.map(str::as_bytes)))?;
@@ -107,6 +111,7 @@ impl KafkaSink {
         if self.outlets.get(&name).is_some_and(|outlet| outlet.encoder.table == *table) {
             return Ok(name);
         }
+        self.catalog.enter(table);
         let topic = self.log.changes(&table.name);
         let partitions = self.cluster.ensure(std::slice::from_ref(&topic))?[0] as u32;
         let limit = self
@@ -175,6 +180,8 @@ impl Sink for KafkaSink {
             self.stored = stored;
         }
         self.stored.writer = claim.writer;
+        self.catalog = Catalog::load(&state)?;
+        self.catalog.set_recipe(self.log.recipe);
         self.begin()?;
         self.end(&State::default())?;
 
@@ -192,6 +199,7 @@ impl Sink for KafkaSink {
             Event::Notice(notice) => {
                 let tables =
                     if let Notice::Copy(NewCopy { tables, .. }) = &notice { tables.clone() } else { Vec::new() };
+                self.catalog.heed(&notice);
                 self.entries.push(Entry::Notice(notice));
                 tables.iter().try_for_each(|table| self.declare(table).map(drop))
             }
@@ -199,10 +207,10 @@ impl Sink for KafkaSink {
         }
     }
 
-    fn commit(&mut self, Boundary { kind, state, reach, .. }: &Boundary, _: Effort) -> Result<Commit> {
+    fn commit(&mut self, Boundary { kind, state, reach, demand, .. }: &Boundary, _: Effort) -> Result<Commit> {
         self.begin()?;
         let (topic, mut landed) = (self.log.journal().name, self.sender.flush()?.into_iter());
-        self.entries.push(Entry::Boundary { kind: *kind, reach: *reach, written_at: calendar::now() });
+        self.entries.push(Entry::Boundary { kind: *kind, reach: *reach, written_at: calendar::now(), demand: *demand });
         for mut entry in std::mem::take(&mut self.entries) {
             if let Entry::Rows(rows) = &mut entry {
                 rows.spans = landed.next().ok_or_else(|| fatal!("Kafka did not say where some messages landed"))?;
@@ -211,7 +219,7 @@ impl Sink for KafkaSink {
                 format: FORMAT,
                 journal: self.stored.journal,
                 number: self.stored.next_number,
-                recipe: self.log.recipe,
+                recipe: self.log.recipe.unwrap_or_default(),
                 entry,
             };
             self.put(&topic, None, Some(&json(&record)))?;

@@ -3,23 +3,28 @@
 //! Where records or the rows that they name are gone, reading on would skip changes. So the reader spoils every table,
 //! moves to the journal's end, asks for all tables to be copied, and heeds each again only from its next copy on.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Instant;
 
 use rdkafka::Message;
 use rdkafka::message::OwnedMessage;
 use serde::{Deserialize, Serialize};
 use tailrace_core::{
-    Boundary, BoundaryKind, Event, Feed, Notice, Origin, Reach, Request, Requests, Result, Signal, Source, Spoiled,
-    State, TableName, calendar, fatal,
+    Boundary, BoundaryKind, Demand, Event, Feed, NewCopy, Notice, Origin, Reach, Request, Requests, Result, Signal,
+    Source, Spoiled, State, TableName, calendar, fatal,
 };
 
+use crate::catalog::Catalog;
+use crate::cluster::PATIENCE;
 use crate::fetch::Fetcher;
 use crate::journal::{Declaration, Entry, FORMAT, Record};
+use crate::subscription::Awaited;
 use crate::tail::Tail;
-use crate::{Cluster, Log};
+use crate::{Cluster, Log, Selection, Vigil};
 
 const OWNER: &str = "kafka";
+const SELECTION: &str = "selection";
 /// A transaction that is read this soon after it was written is not part of a backlog.
 const FRESH_MICROS: i64 = 1_000_000;
 
@@ -46,6 +51,12 @@ pub struct KafkaSource {
     pub requests: Arc<dyn Requests>,
     /// Once this is raised, end after what has been written so far.
     pub writer_done: Option<Signal>,
+    pub vigil: Option<Arc<Vigil>>,
+    pub selection: Selection,
+}
+
+pub fn stored_selection(state: &State) -> Result<Selection> {
+    Ok(state.get(SELECTION)?.unwrap_or_default())
 }
 
 impl Source for KafkaSource {
@@ -61,9 +72,12 @@ impl Source for KafkaSource {
             topic: topic.name,
             position,
             followed: followed.collect(),
+            awaited: Awaited::load(state)?,
+            recipe: self.log.recipe,
             parts: Vec::new(),
             unsaved: State::default(),
         };
+        reader.reselect(&stored_selection(state)?)?;
         if read_before.is_some_and(|earlier| earlier != reader.topic) {
             reader.leap("the pipeline's stages have changed")?;
         }
@@ -82,15 +96,63 @@ struct Reader<'a> {
     backlog_end: i64,
     position: Option<Position>,
     followed: BTreeMap<TableName, Followed>,
+    awaited: Awaited,
+    /// The writer's, once it is known.
+    recipe: Option<u32>,
     /// The oversized messages of the next rows, end to end.
     parts: Vec<u8>,
     unsaved: State,
 }
 
 impl Reader<'_> {
+    /// Lets go of the tables that are no longer selected, and asks for those that were passed over.
+    fn reselect(&mut self, earlier: &Selection) -> Result<()> {
+        let selection = &self.source.selection;
+        if earlier == selection {
+            return Ok(());
+        }
+        self.unsaved.set(SELECTION, selection);
+        if self.position.is_none() {
+            return Ok(());
+        }
+        let known: BTreeSet<_> = self.followed.keys().cloned().chain(self.awaited.tables()).collect();
+        for table in known.into_iter().filter(|table| !selection.takes(table)) {
+            let (copy, is_unfinished) = (self.followed.remove(&table), self.awaited.remove(&table, &mut self.unsaved));
+            self.unsaved.remove(State::table_key(OWNER, &table));
+            if let Some(copy) = copy.filter(|_| is_unfinished) {
+                self.feed
+                    .notify(Notice::Spoiled(Spoiled::new(&copy.origin, "it left the pipeline during its copy")))?;
+            }
+            self.feed.notify(Notice::Dropped(table))?;
+        }
+        let added = self.await_all(|table| !earlier.takes(table))?;
+        if !added.is_empty() {
+            log::info!("{}: asking for a copy of {}", self.source.stage, added.join(", "));
+            self.source.requests.ask(&Request::refresh(added, "a pipeline that reads Kafka has taken it up"))?;
+        }
+        self.boundary(BoundaryKind::Checkpoint, Reach::default(), true, Demand::Soon)
+    }
+
+    /// Returns the selected tables of the log that meet the condition.
+    fn await_all(&mut self, condition: impl Fn(&TableName) -> bool) -> Result<Vec<String>> {
+        let KafkaSource { cluster, stage, log, selection, .. } = self.source;
+        let mut tables = Catalog::read(cluster, stage, log)?.tables;
+        tables.retain(|table, _| selection.takes(table) && condition(table));
+        tables.keys().for_each(|table| self.awaited.add(table, &mut self.unsaved));
+        Ok(tables.keys().map(TableName::to_string).collect())
+    }
+
+    fn recipe(&mut self) -> Result<Option<u32>> {
+        let KafkaSource { cluster, stage, log, .. } = self.source;
+        if self.recipe.is_none() {
+            self.recipe = Catalog::read(cluster, stage, log)?.recipe;
+        }
+        Ok(self.recipe)
+    }
+
     /// Reads until the source ends, or up to a gap. For a gap, returns its cause.
     fn follow(&mut self) -> Result<Option<String>> {
-        let KafkaSource { cluster, stage, writer_done, .. } = self.source;
+        let KafkaSource { cluster, stage, writer_done, vigil, selection, .. } = self.source;
         let (first, last) = cluster.extent(&self.topic)?;
         // The last record that was applied is read again, to see that this is still the same journal.
         let (start, mut is_reread) = match self.position {
@@ -108,13 +170,22 @@ impl Reader<'_> {
         let (mut tail, mut fetcher) = (Tail::open(cluster, stage, &self.topic, start)?, Fetcher::new(cluster, stage)?);
         let mut transaction = Vec::new();
         let (mut end, wait) = (None, if writer_done.is_some() { Signal::TICK / 10 } else { Signal::TICK });
+        // The writer's latest transaction may be part of one of the source, whose end is worth waiting for.
+        let mut continued: Option<Instant> = None;
         loop {
             self.feed.stop().check()?;
             if end.is_none() && writer_done.as_ref().is_some_and(Signal::is_raised) {
                 end = Some(cluster.extent(&self.topic)?.1);
             }
+            let is_settled = |vigil: &Arc<Vigil>| {
+                transaction.is_empty() && continued.is_none_or(|at| at.elapsed() > PATIENCE) && self.awaited.ends(vigil)
+            };
+            let has_reached = end.is_some_and(|end| tail.has_reached(end));
+            if has_reached && vigil.as_ref().is_some_and(is_settled) {
+                return Ok(None);
+            }
             let Some(message) = tail.poll(wait)? else {
-                if end.is_some_and(|end| tail.has_reached(end)) {
+                if has_reached && vigil.is_none() {
                     return Ok(None);
                 }
                 fetcher.serve()?;
@@ -123,8 +194,8 @@ impl Reader<'_> {
             let Record { journal, number, recipe, entry, .. } = parse(&message)?;
             // An old copy may have rows that today's transforms would not have let through. A new one is taken even so:
             // the writer may still have its old file, and asking again would never end.
-            let is_old_copy = matches!(entry, Entry::Notice(Notice::Copy(_))) && message.offset() < self.backlog_end;
-            if is_old_copy && recipe != self.source.log.recipe {
+            let is_copy = matches!(&entry, Entry::Notice(Notice::Copy(copy)) if selection.takes(&copy.origin.table));
+            if is_copy && message.offset() < self.backlog_end && self.recipe()?.is_some_and(|now| now != recipe) {
                 return Ok(Some("the changes in Kafka began under other transforms".into()));
             }
             let steps = match self.position {
@@ -148,13 +219,13 @@ impl Reader<'_> {
             }
             self.position = Some(Position::After { journal, number, offset: message.offset() });
             let is_whole = matches!(entry, Entry::Boundary { .. });
+            continued = matches!(entry, Entry::Boundary { kind: BoundaryKind::Continuation, .. }).then(Instant::now);
             transaction.push(entry);
             if is_whole {
-                fetcher.expect(
-                    transaction
-                        .iter()
-                        .filter_map(|entry| if let Entry::Rows(rows) = entry { Some(rows) } else { None }),
-                )?;
+                fetcher.expect(transaction.iter().filter_map(|entry| match entry {
+                    Entry::Rows(rows) if selection.takes(&rows.origin) => Some(rows),
+                    _ => None,
+                }))?;
                 for entry in transaction.drain(..) {
                     if let Some(cause) = self.take(entry, &mut fetcher)? {
                         return Ok(Some(cause));
@@ -170,7 +241,13 @@ impl Reader<'_> {
         match entry {
             Entry::Notice(notice) => {
                 match &notice {
+                    Notice::Copy(NewCopy { origin: Origin { table, .. }, .. }) | Notice::Dropped(table)
+                        if !self.source.selection.takes(table) =>
+                    {
+                        return Ok(None);
+                    }
                     Notice::Copy(copy) => {
+                        self.awaited.add(&copy.origin.table, &mut self.unsaved);
                         self.store(Followed { origin: copy.origin.clone(), declarations: Vec::new() })
                     }
                     Notice::Copied(origin)
@@ -180,7 +257,11 @@ impl Reader<'_> {
                     {
                         return Ok(None);
                     }
-                    _ => {}
+                    Notice::Copied(Origin { table, .. }) | Notice::Dropped(table) => {
+                        self.awaited.remove(table, &mut self.unsaved);
+                    }
+                    Notice::Spoiled(spoiled) => self.awaited.add(&spoiled.origin.table, &mut self.unsaved),
+                    Notice::Reshaped { .. } => {}
                 }
                 self.feed.notify(notice)?;
             }
@@ -195,6 +276,7 @@ impl Reader<'_> {
             Entry::Rows(rows) => {
                 let parts = std::mem::take(&mut self.parts);
                 let Some(copy) = self.followed.get(&rows.origin) else { return Ok(None) };
+                self.awaited.hear_of(&rows.origin);
                 let declaration = copy.declarations.iter().find(|known| known.table.name == rows.table);
                 let Some(declaration) = declaration else { return Ok(Some(lost(&self.topic))) };
                 match fetcher.fetch(declaration, &rows, &parts, self.feed.stop())? {
@@ -203,8 +285,11 @@ impl Reader<'_> {
                 }
             }
             Entry::Table(_) => {}
-            Entry::Boundary { kind, reach, written_at } => {
-                self.boundary(kind, reach, calendar::now() - written_at < FRESH_MICROS)?;
+            Entry::Boundary { kind, reach, written_at, demand } => {
+                // A commit's marker follows the backlog's last record.
+                let is_last =
+                    matches!(self.position, Some(Position::After { offset, .. }) if offset + 2 == self.backlog_end);
+                self.boundary(kind, reach, is_last || calendar::now() - written_at < FRESH_MICROS, demand)?;
             }
         }
         Ok(None)
@@ -215,7 +300,7 @@ impl Reader<'_> {
         self.followed.insert(copy.origin.table.clone(), copy);
     }
 
-    fn boundary(&mut self, kind: BoundaryKind, reach: Reach, caught_up: bool) -> Result<()> {
+    fn boundary(&mut self, kind: BoundaryKind, reach: Reach, caught_up: bool, demand: Demand) -> Result<()> {
         self.unsaved.set(OWNER, &(&self.topic, &self.position));
         self.feed.send(Event::Boundary(Boundary {
             kind,
@@ -223,6 +308,7 @@ impl Reader<'_> {
             reach,
             receipt: 0,
             caught_up,
+            demand,
         }))
     }
 
@@ -239,9 +325,10 @@ impl Reader<'_> {
         // Before any request, so that the copies come after it.
         self.position = Some(Position::From(self.source.cluster.extent(&self.topic)?.1));
         self.parts.clear();
-        self.source.requests.ask(&Request::refresh(vec!["*".into()], cause))?;
+        self.await_all(|_| true)?;
+        self.source.requests.ask(&Request::refresh(self.source.selection.tables.clone().into(), cause))?;
         self.spoil_all(cause)?;
-        self.boundary(BoundaryKind::Checkpoint, Reach::default(), true)
+        self.boundary(BoundaryKind::Checkpoint, Reach::default(), true, Demand::Soon)
     }
 }
 

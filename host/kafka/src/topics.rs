@@ -6,8 +6,8 @@ use tailrace_core::TableName;
 #[derive(Clone)]
 pub struct Log {
     name: String,
-    /// A checksum of the transforms that its changes have been through.
-    pub(crate) recipe: u32,
+    /// A checksum of the transforms that its changes have been through. Only its own pipeline knows it.
+    pub(crate) recipe: Option<u32>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,15 +32,15 @@ impl Kind {
 
 impl Log {
     pub fn captured(pipeline: &str) -> Self {
-        Self { name: pipeline.into(), recipe: 0 }
+        Self { name: pipeline.into(), recipe: None }
     }
 
     pub fn streamed(pipeline: &str) -> Self {
-        Self { name: format!("{pipeline}-out"), recipe: 0 }
+        Self { name: format!("{pipeline}-out"), recipe: None }
     }
 
     pub fn made_by(self, transforms: &str) -> Self {
-        Self { recipe: murmur2::murmur2(transforms.as_bytes(), 0), ..self }
+        Self { recipe: Some(murmur2::murmur2(transforms.as_bytes(), 0)), ..self }
     }
 
     pub(crate) fn name(&self) -> &str {

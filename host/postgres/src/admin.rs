@@ -149,14 +149,18 @@ impl PostgresAdmin {
         if problems.is_empty() && catalog.families.is_empty() && former.is_empty() {
             problems.push("the source's `tables` and `exclude` leave no table to capture".into());
         }
-        for (table, columns) in &self.config.as_text {
+        for (table, overrides) in &self.config.overrides {
             let Some(family) = catalog.families.iter().find(|family| family.root.name.to_string() == *table) else {
-                let problem = format!("[tables.{table:?}] is not a captured table{}", nearest(table, &known));
+                let problem = format!(
+                    "[tables.{table:?}] has `key` or `types`, but is not a captured table{}",
+                    nearest(table, &known)
+                );
                 problems.extend((!former.contains(table)).then_some(problem));
                 continue;
             };
             let known: Vec<_> = family.root.columns.iter().map(|column| &column.name).collect();
-            for column in columns.iter().filter(|column| !known.contains(column)) {
+            problems.extend(obstacles::of_given_key(family, &catalog.publication));
+            for column in overrides.as_text.iter().filter(|column| !known.contains(column)) {
                 problems.push(format!(
                     "`types` names {column}, which is not a column of {table}{}",
                     nearest(column, &known)
@@ -214,7 +218,7 @@ impl Admin for PostgresAdmin {
             if family.leaves.iter().any(|leaf| leaf.has_toast && leaf.replica_identity != 'f') {
                 report.partial_updates.push(name.clone());
             }
-            report.tables.push(Shape::of(family, &catalog, &self.config).table(0));
+            report.tables.push(Shape::of(family, &catalog).table(0));
         }
         Ok(report)
     }

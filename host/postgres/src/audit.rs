@@ -53,7 +53,7 @@ impl PostgresAudit {
                 obstacles.push((name, obstacle.message));
                 continue;
             }
-            shapes.insert(name, Shape::of(family, &catalog, config));
+            shapes.insert(name, Shape::of(family, &catalog));
         }
         let session = Session::for_sql(&config.url, stop)?;
         Ok(Self { config: config.clone(), snapshot, slot: Some((exporter, slot)), session, shapes, obstacles })
@@ -98,7 +98,7 @@ impl Audit for PostgresAudit {
     fn changes(&mut self, until: u64) -> Result<Vec<Changes>> {
         let now = Catalog::read(&mut self.session, &self.config, |_, name| self.shapes.contains_key(name))?;
         for family in &now.families {
-            let evolved = self.shapes[&family.root.name].evolve(Shape::of(family, &now, &self.config), 0, 0);
+            let evolved = self.shapes[&family.root.name].evolve(Shape::of(family, &now), 0, 0);
             if !evolved.is_ok_and(|shape| shape.earlier.is_none()) {
                 self.shapes.remove(&family.root.name);
             }

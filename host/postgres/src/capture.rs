@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use tailrace_core::{
-    Feed, Next, Notice, Requests, Result, Signal, Stamp, State, TableName, calendar, fatal, transient,
+    Demand, Feed, Next, Notice, Requests, Result, Signal, Stamp, State, TableName, calendar, fatal, transient,
 };
 
 use crate::follow::Follower;
@@ -88,7 +88,8 @@ impl<'a> Capture<'a> {
             self.step()?;
         }
         self.watch.checkpoint(true)?;
-        self.watch.blocked.values().next().map_or(Ok(()), |obstacle| Err(fatal!("{obstacle}")))
+        let obstacle = self.watch.blocked.values().next().filter(|_| !self.watch.config.is_scheduled);
+        obstacle.map_or(Ok(()), |obstacle| Err(fatal!("{obstacle}")))
     }
 
     fn is_settled(&self) -> bool {
@@ -145,6 +146,7 @@ impl<'a> Capture<'a> {
         let lsn = tracker.position.lsn;
         if let Some(barrier) = tracker.barriers.extract_if(..=lsn, |_| true).last() {
             self.watch.survey_past(barrier)?;
+            self.watch.tracker.demand = Demand::Now;
             self.watch.checkpoint(true)?;
         }
         self.rounds.tend(&mut self.watch)
@@ -164,7 +166,7 @@ impl<'a> Capture<'a> {
         if Slot::read(session, config)?.is_none_or(|slot| slot.confirmed > lsn) {
             return Err(transient!("another reader has moved the replication slot {}", config.slot));
         }
-        Ok(Follower::new(stream, lsn))
+        Ok(Follower::new(stream, lsn, Slot::allowance(session)?))
     }
 
     /// Sends the commits before `until`, and the rest of one that has been begun.

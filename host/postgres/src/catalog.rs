@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 use tailrace_core::{Result, TableName};
 
-use crate::Config;
 use crate::publication::Publication;
 use crate::session::{Session, literal};
+use crate::{Config, Overrides};
 
 /// A table or a leaf partition.
 #[derive(Clone, Deserialize)]
@@ -95,6 +95,7 @@ impl Types {
 pub struct Family {
     pub root: Relation,
     pub leaves: Vec<Relation>,
+    pub overrides: Overrides,
 }
 
 pub struct Catalog {
@@ -137,8 +138,11 @@ impl Catalog {
         let types: Vec<TypeInfo> = session.select(&include_str!("types.sql").replace("$types::", &oids(used)))?;
 
         let roots = relations.iter().filter(|relation| relation.oid == relation.root);
-        let mut families: BTreeMap<_, _> =
-            roots.map(|root| (root.oid, Family { root: root.clone(), leaves: Vec::new() })).collect();
+        let family = |root: &Relation| {
+            let overrides = config.overrides.get(&root.name.to_string()).cloned().unwrap_or_default();
+            (root.oid, Family { root: root.clone(), leaves: Vec::new(), overrides })
+        };
+        let mut families: BTreeMap<_, _> = roots.map(family).collect();
         for leaf in relations.into_iter().filter(|relation| relation.kind != 'p') {
             families.entry(leaf.root).and_modify(|family| family.leaves.push(leaf));
         }

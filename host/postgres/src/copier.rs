@@ -151,7 +151,7 @@ impl Crew {
             if !is_published || !obstacles::of_table(family, &catalog).is_empty() {
                 continue;
             }
-            let (shape, fresh) = (Shape::of(family, &catalog, &self.config), calendar::now() as u64);
+            let (shape, fresh) = (Shape::of(family, &catalog), calendar::now() as u64);
             let order = orders.remove(&shape.name);
             let is_skipped = matches!(order, Some(Order::Skip));
             let (copy, slices, is_resumed) = match order {

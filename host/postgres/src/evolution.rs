@@ -130,7 +130,7 @@ impl Shape {
             let is_in_key = self.key.iter().any(|&place| self.columns[place].number == number);
             versions.iter().flatten().any(|column| column.name == sent.name)
                 && versions.iter().flatten().any(|column| column.type_oid == sent.type_oid)
-                && (layout.full_identity || sent.in_identity == is_in_key)
+                && (layout.full_identity || sent.in_identity == is_in_key || (sent.in_identity && self.is_key_unproven))
         };
         if (self.key.is_empty() && !layout.full_identity) || !layout.columns.iter().zip(numbers).all(agrees) {
             return Err("its columns or its key have changed");

@@ -1,8 +1,9 @@
 //! Reads the log: whole transactions in commit order, in large gulps under a backlog and at once when caught up.
 
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use tailrace_core::{Result, Signal, Stamp};
+use tailrace_core::{Demand, Result, Signal, Stamp};
 
 use crate::pgoutput::{self, Message};
 use crate::router::Router;
@@ -20,7 +21,8 @@ const FRESH_MICROS: i64 = 100_000;
 /// The least and the most time for which changes are held to make a batch.
 const SHORTEST_HOLD: Duration = Duration::from_millis(2);
 const LONGEST_HOLD: Duration = Duration::from_millis(500);
-/// With nothing to send, a checkpoint only frees the server's log: soon if that is much, and rarely otherwise.
+/// With nothing to send, a checkpoint only frees the server's log: soon if that is much, and rarely otherwise. A
+/// log commits each, and a target only those that the slot's allowance calls for.
 const IDLE_CHECKPOINTS: [(u64, Duration); 2] = [(1 << 20, Duration::from_secs(2)), (1, Duration::from_secs(30))];
 
 struct Transaction {
@@ -42,12 +44,14 @@ pub struct Follower {
     silent_since: Option<Instant>,
     /// The server waits for a confirmation.
     owes_boundary: bool,
+    /// How much of the log may be kept for an idle target.
+    allowance: u64,
 }
 
 impl Follower {
-    pub fn new(stream: Stream, start: u64) -> Self {
+    pub fn new(stream: Stream, start: u64, allowance: u64) -> Self {
         let (transaction, unsent_bytes, is_fresh, silent_since, owes_boundary) = Default::default();
-        Self { stream, start, lsn: start, transaction, unsent_bytes, is_fresh, silent_since, owes_boundary }
+        Self { stream, start, lsn: start, transaction, unsent_bytes, is_fresh, silent_since, owes_boundary, allowance }
     }
 
     /// Sends just the commits before `until`, and then a boundary.
@@ -124,6 +128,13 @@ impl Follower {
     }
 
     fn flush(&mut self, watch: &mut Watch, caught_up: bool) -> Result<()> {
+        let tracker = &mut watch.tracker;
+        let confirmed = tracker.feed.durable().load(Ordering::Acquire).max(self.start);
+        if self.owes_boundary {
+            tracker.demand = Demand::Now;
+        } else if tracker.needed_from().saturating_sub(confirmed) >= self.allowance {
+            tracker.demand = tracker.demand.max(Demand::Soon);
+        }
         (self.unsent_bytes, self.owes_boundary) = (0, false);
         watch.checkpoint(caught_up)
     }

@@ -51,8 +51,19 @@ pub struct Config {
     pub slice_bytes: u64,
     pub publication: String,
     pub slot: String,
-    /// For each `schema.table`, the columns to carry as Postgres's own text.
-    pub as_text: BTreeMap<String, Vec<String>>,
+    /// By `schema.table`.
+    pub overrides: BTreeMap<String, Overrides>,
+    /// A run that ends is one of many, so a table that is held back does not make it fail.
+    pub is_scheduled: bool,
+}
+
+/// What the user says of a table, in place of the catalog.
+#[derive(Clone, Default)]
+pub struct Overrides {
+    /// Empty for a multiset.
+    pub key: Option<Vec<String>>,
+    /// The columns to carry as Postgres's own text.
+    pub as_text: Vec<String>,
 }
 
 impl Config {
@@ -70,7 +81,8 @@ impl Config {
             slice_bytes: 8 << 20,
             publication: ours.clone(),
             slot: ours,
-            as_text: BTreeMap::new(),
+            overrides: BTreeMap::new(),
+            is_scheduled: false,
         }
     }
 

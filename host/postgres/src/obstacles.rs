@@ -1,6 +1,6 @@
 //! What keeps a table from being captured, each with its remedy.
 
-use tailrace_core::TableName;
+use tailrace_core::{TableName, nearest};
 
 use crate::catalog::{Attribute, Catalog, Family, Relation, Types};
 use crate::publication::Publication;
@@ -15,8 +15,11 @@ pub fn of_table(family: &Family, catalog: &Catalog) -> Vec<Obstacle> {
     let (publication, mut fixable) = (&catalog.publication, Vec::new());
     let mut others = of_root(&family.root, publication);
     others.extend(of_types(&family.root, &catalog.types));
+    if let Some(message) = of_given_key(family, publication) {
+        return vec![Obstacle { message, fix: None }];
+    }
     for leaf in &family.leaves {
-        let identity = lacks_identity(leaf, &family.root, publication);
+        let identity = lacks_identity(leaf, &family.root, publication).or_else(|| lacks_old_key(leaf, family));
         let is_full = leaf.replica_identity == 'f' || identity.is_some();
         fixable.extend(identity);
         others.extend(of_leaf(leaf, &family.root, is_full, publication));
@@ -63,6 +66,30 @@ fn lacks_identity(leaf: &Relation, root: &Relation, publication: &Publication) -
         leaf.name
     );
     (leaf.replica_identity != 'f' && !has_key).then_some(Obstacle { message, fix: Some(fix) })
+}
+
+/// A mistake in the `key` of the pipeline's file.
+pub fn of_given_key(family: &Family, publication: &Publication) -> Option<String> {
+    let (key, table) = (family.overrides.key.as_ref()?, &family.root.name);
+    let carried = family.root.columns.iter().filter(|column| publication.carries(column));
+    let known: Vec<_> = carried.map(|column| &column.name).collect();
+    if let Some(column) = key.iter().find(|column| !known.contains(column)) {
+        return Some(format!("`key` names {column}, which is not a column of {table}{}", nearest(column, &known)));
+    }
+    (1..key.len()).any(|i| key[..i].contains(&key[i])).then(|| format!("the `key` of {table} names a column twice"))
+}
+
+/// A delete must tell the row by the key that the user has given.
+fn lacks_old_key(leaf: &Relation, family: &Family) -> Option<Obstacle> {
+    let key = family.overrides.key.as_ref()?;
+    let is_covered = !key.is_empty() && key.iter().all(|column| leaf.key.contains(column));
+    let fix = format!("ALTER TABLE {} REPLICA IDENTITY FULL;", leaf.name.quoted());
+    let message = format!(
+        "the replica identity of {} does not cover the `key` under [tables.{:?}]; run (as `check --fix` does): {fix}",
+        leaf.name,
+        family.root.name.to_string()
+    );
+    (leaf.replica_identity != 'f' && !is_covered).then_some(Obstacle { message, fix: Some(fix) })
 }
 
 fn of_leaf(leaf: &Relation, root: &Relation, is_full: bool, publication: &Publication) -> Vec<String> {

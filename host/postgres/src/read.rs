@@ -61,8 +61,34 @@ impl<'a> Locked<'a> {
         format!("SELECT {} FROM {} AS t", columns.join(", "), self.shape.relation())
     }
 
+    /// Rows that share a key would silently become one.
+    fn prove_key(&mut self) -> Result<()> {
+        let Shape { name, key, columns, .. } = self.shape;
+        // As text, since not every type has an equality.
+        let cells: Vec<_> =
+            key.iter().map(|&place| format!("{}::text", TableName::quote(&columns[place].name))).collect();
+        let twins = format!("FROM {} GROUP BY {} HAVING count(*) > 1", self.shape.relation(), cells.join(", "));
+        match self.session.run(&format!("SELECT EXISTS (SELECT {twins})"))?.text(0, 0) {
+            "f" => Ok(()),
+            _ => Err(fatal!(
+                "the `key` of {name} is not unique in the source; give another, or mend the rows that this finds: \
+                 SELECT {} {twins};",
+                cells.join(", ")
+            )),
+        }
+    }
+
     /// Sends at least one batch. After an error the session is of no further use.
-    pub fn pages(self, pages: Pages, copy: u64, stamp: Stamp, mut send: impl FnMut(Raw) -> Result<()>) -> Result<()> {
+    pub fn pages(
+        mut self,
+        pages: Pages,
+        copy: u64,
+        stamp: Stamp,
+        mut send: impl FnMut(Raw) -> Result<()>,
+    ) -> Result<()> {
+        if self.shape.is_key_unproven && pages.0 == Bound::Unbounded {
+            self.prove_key()?;
+        }
         let bound = |page, operator| match page {
             Bound::Included(page) | Bound::Excluded(page) => format!("ctid {operator} '({page},0)'"),
             Bound::Unbounded => "true".into(),

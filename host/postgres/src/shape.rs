@@ -6,7 +6,6 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tailrace_core::{Column, Identity, Origin, Table, TableName};
 
-use crate::Config;
 use crate::catalog::{Attribute, Catalog, Family, Relation};
 use crate::codec::Codec;
 use crate::evolution::Era;
@@ -24,6 +23,9 @@ pub struct Shape {
     /// Empty for a multiset.
     pub key: Vec<usize>,
     pub has_null_keys: bool,
+    /// The user has chosen the key, and no index vouches for it.
+    #[serde(default)]
+    pub is_key_unproven: bool,
     pub leaves: Vec<Leaf>,
     pub publication: Option<String>,
     /// The columns as they were, while the log may still hold rows of that time.
@@ -58,12 +60,11 @@ pub struct Leaf {
 }
 
 impl Shape {
-    pub fn of(family: &Family, catalog: &Catalog, config: &Config) -> Self {
-        let root = &family.root;
-        let as_text = config.as_text.get(&root.name.to_string());
+    pub fn of(family: &Family, catalog: &Catalog) -> Self {
+        let Family { root, overrides, .. } = family;
         let carried: Vec<_> = root.columns.iter().filter(|column| catalog.publication.carries(column)).collect();
         let column = |column: &&Attribute| {
-            let as_text = as_text.is_some_and(|names| names.contains(&column.name));
+            let as_text = overrides.as_text.contains(&column.name);
             let parts = catalog.types.within(column.type_oid);
             SourceColumn {
                 number: column.number,
@@ -86,7 +87,9 @@ impl Shape {
         };
         let backfilled = family.leaves.iter().flat_map(|leaf| &leaf.columns).filter(|column| column.is_backfilled);
         let backfilled: BTreeSet<_> = backfilled.filter_map(|column| place(&column.name)).collect();
-        let key: Vec<_> = root.key.iter().filter_map(place).collect();
+        let names = overrides.key.as_ref().unwrap_or(&root.key);
+        let key: Vec<_> = names.iter().filter_map(place).collect();
+        let is_indexed = !root.key.is_empty() && root.key.iter().all(|name| names.contains(name));
         Self {
             oid: root.oid,
             database: catalog.publication.database.clone(),
@@ -95,6 +98,7 @@ impl Shape {
             last_number: root.last_number,
             backfilled: backfilled.into_iter().map(|place| carried[place].number).collect(),
             has_null_keys: key.iter().any(|&place| carried[place].nullable),
+            is_key_unproven: !key.is_empty() && !is_indexed,
             key,
             leaves: family.leaves.iter().map(leaf).collect(),
             publication: catalog.publication.version.clone(),

@@ -19,6 +19,12 @@ pub struct Slot {
 }
 
 impl Slot {
+    /// How many bytes of the log are worth waking an idle target for: well short of what would cost the slot.
+    pub fn allowance(session: &mut Session) -> Result<u64> {
+        let limit = session.run("SELECT pg_size_bytes(current_setting('max_slot_wal_keep_size'))")?;
+        Ok((limit.text(0, 0).parse().unwrap_or(u64::MAX) / 4).min(256 << 20))
+    }
+
     pub fn read(session: &mut Session, config: &Config) -> Result<Option<Self>> {
         let sql = format!(
             "SELECT coalesce(plugin = 'pgoutput' AND database = current_database(), false) AS suits, active,

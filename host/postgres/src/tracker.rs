@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 use tailrace_core::{
-    Boundary, BoundaryKind, Event, Feed, Next, Notice, Patterns, Reach, Request, Result, Spoiled, State, TableName,
-    calendar, fatal,
+    Boundary, BoundaryKind, Demand, Event, Feed, Next, Notice, Patterns, Reach, Request, Result, Spoiled, State,
+    TableName, calendar, fatal,
 };
 
 use crate::intake::{Intake, Manner};
@@ -97,6 +97,8 @@ pub struct Tracker<'a> {
     pub barriers: BTreeSet<u64>,
     changed: BTreeSet<TableName>,
     pub unsaved: State,
+    /// That of the next checkpoint.
+    pub demand: Demand,
 }
 
 impl<'a> Tracker<'a> {
@@ -134,8 +136,8 @@ impl<'a> Tracker<'a> {
         }
         let sent = Sent { lsn: position.lsn, at: Instant::now(), caught_up: true };
         let refreshes = state.get(REFRESHES)?.unwrap_or_default();
-        let (surveyed, hold, barriers, changed, unsaved) = Default::default();
-        Ok(Self { feed, position, tables, router, surveyed, hold, sent, refreshes, barriers, changed, unsaved })
+        let (surveyed, hold, barriers, changed, unsaved, demand) = Default::default();
+        Ok(Self { feed, position, tables, router, surveyed, hold, sent, refreshes, barriers, changed, unsaved, demand })
     }
 
     pub fn tables(&self) -> &BTreeMap<TableName, Tracked> {
@@ -294,6 +296,8 @@ impl<'a> Tracker<'a> {
         let is_whole = self.position.partial.is_none() && self.position.holed.is_empty();
         let (kind, caught_up) = if is_whole { (kind, caught_up) } else { (BoundaryKind::Continuation, false) };
 
+        let least = if self.unsaved.entries().next().is_some() { Demand::Soon } else { Demand::Rarely };
+        let demand = if is_whole { std::mem::take(&mut self.demand).max(least) } else { least };
         let (mut state, lsn) = (std::mem::take(&mut self.unsaved), self.position.lsn);
         state.set(OWNER, &self.position);
         for table in std::mem::take(&mut self.changed) {
@@ -304,7 +308,7 @@ impl<'a> Tracker<'a> {
         }
         self.sent = Sent { lsn, at: Instant::now(), caught_up };
         let (reach, receipt) = (Reach { position: lsn, surveyed: self.surveyed.min(lsn) }, self.needed_from());
-        self.feed.send(Event::Boundary(Boundary { kind, state, reach, receipt, caught_up }))
+        self.feed.send(Event::Boundary(Boundary { kind, state, reach, receipt, caught_up, demand }))
     }
 
     /// What a restart from this state would need of the log.

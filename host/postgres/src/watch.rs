@@ -91,7 +91,7 @@ impl<'a> Watch<'a> {
                 self.blocked.insert(name.clone(), obstacle.message);
             } else {
                 self.present.insert(name.clone());
-                self.compare(Shape::of(family, &catalog, self.config), seen)?;
+                self.compare(Shape::of(family, &catalog), seen)?;
             }
         }
         // The stream goes on through a promotion, onto a new timeline.

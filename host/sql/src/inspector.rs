@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::new_null_array;
-use tailrace_core::{Changes, Finding, Origin, Result, Spoiled, State, Table, TableName, fatal, nearest};
+use tailrace_core::{Changes, Finding, Origin, Result, Spoiled, State, Table, TableName};
 
 use crate::catalog::columns_of;
 use crate::estate::Estate;
@@ -42,14 +42,6 @@ impl Inspector {
     }
 
     fn check_one(&mut self, table: &Table) -> Result<Option<Finding>> {
-        let (options, names) =
-            (self.estate.options.of(table), Vec::from_iter(table.columns.iter().map(|column| &column.name)));
-        let may_appear = |name: &String| table.upcoming.iter().any(|prefix| name.starts_with(prefix));
-        if let Some(name) =
-            options.sort.iter().chain(&options.partition).find(|name| !names.contains(name) && !may_appear(name))
-        {
-            return Err(fatal!("{} has no column {name} to sort or partition by{}", table.name, nearest(name, &names)));
-        }
         let (name, layout) = (self.estate.name_for(table, &mut *self.client)?, self.estate.options.layout(table));
         // A plain table of ours is replaced, unless the user takes it over.
         let predecessor = self.estate.predecessor(table).filter(|old| old.name == name);
@@ -109,6 +101,10 @@ impl Inspector {
     /// Whether the origin's changes go to a copy that has yet to be handed over.
     pub fn is_copying(&self, origin: &TableName) -> bool {
         self.estate.is_copying(origin)
+    }
+
+    pub fn has_copy_pending(&self) -> bool {
+        !self.estate.copies.is_empty()
     }
 
     /// The copy of each source table that the target holds.

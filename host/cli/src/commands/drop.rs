@@ -4,8 +4,12 @@ use tailrace_core::{Result, fatal};
 
 use super::say;
 use crate::pipeline::Pipeline;
+use crate::presence::Presence;
 
 pub fn drop(pipeline: &Pipeline, yes: bool) -> Result<()> {
+    if pipeline.topics().is_some() && Presence::is_held(pipeline)? {
+        return Err(fatal!("the pipeline is running; stop it first"));
+    }
     let mut source = pipeline.admin()?;
     let listed = |cluster| {
         let kafka = tailrace_kafka::Admin(cluster);
@@ -14,7 +18,8 @@ pub fn drop(pipeline: &Pipeline, yes: bool) -> Result<()> {
     // An outage of Kafka is just when the slot fills the source's disk, so it must not keep the slot from going.
     let kafka = pipeline.cluster().and_then(|cluster| cluster.map(listed).transpose());
     let topics = kafka.iter().flatten().flat_map(|(_, topics)| topics);
-    let target = Some(pipeline.target_path()?).filter(|path| path.exists());
+    let target =
+        pipeline.spec.target.as_ref().map(|_| pipeline.target_path()).transpose()?.filter(|path| path.exists());
 
     let mut possessions = source.possessions()?;
     possessions.extend(topics.map(|topic| format!("topic {topic}")));

@@ -12,8 +12,18 @@ pub fn refresh(pipeline: &Pipeline, tables: Vec<String>) -> Result<()> {
     {
         return Err(fatal!("{obstacle}"));
     }
-    let request =
-        Request::refresh(if tables.is_empty() { vec!["*".into()] } else { tables }, "a refresh was asked for");
+    let patterns = match pipeline.topics() {
+        // Capture may have more tables than this pipeline reads.
+        Some(_) => wanted.iter().map(|origin| origin.table.to_string()).collect(),
+        None if tables.is_empty() => vec!["*".into()],
+        None => tables,
+    };
+    let request = Request::refresh(patterns, "a refresh was asked for");
+    if pipeline.spec.target.is_none() {
+        onlooker.ask(&request)?;
+        say("asked for the copy; the pipeline has no target, so this does not wait for it");
+        return Ok(());
+    }
     if onlooker.is_target_elsewhere()? {
         onlooker.ask(&request)?;
         say("asked for the copy; the target is not on this machine, so this does not wait for it");

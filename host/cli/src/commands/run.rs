@@ -4,15 +4,17 @@ use std::time::Duration;
 use tailrace_core::{Error, Next, Request, Requests, Result, Severity, Signal, Sink, Source, TableName, fatal};
 
 use tailrace_engine::{Ending, Lag, Progress, Stage};
-use tailrace_kafka::{Cluster, Depth, KafkaSink, KafkaSource};
+use tailrace_kafka::{Cluster, Depth, KafkaSink, KafkaSource, Vigil};
 
 use crate::console::Copies;
 use crate::pipeline::Pipeline;
 use crate::preflight::Preflight;
 use crate::presence::Presence;
+use crate::schedule::Schedule;
 use crate::spec::StageName;
 
 const MOST_ROUNDS: usize = 8;
+const ANSWER_PAUSE: Duration = Duration::from_millis(500);
 const OUTAGE_PAUSE: Duration = Duration::from_secs(3);
 
 pub fn run(pipeline: &Pipeline, only: Option<StageName>, once: bool) -> Result<()> {
@@ -22,6 +24,10 @@ pub fn run(pipeline: &Pipeline, only: Option<StageName>, once: bool) -> Result<(
             return Err(fatal!("--stage needs a [kafka] block; without one there is a single stage"));
         }
         Some(stage) if pipeline.stages().contains(&stage) => vec![stage],
+        Some(_) if pipeline.topics().is_some() => {
+            return Err(fatal!("a pipeline that reads Kafka has only a sink stage"));
+        }
+        Some(StageName::Sink) => return Err(fatal!("there is no sink stage, because there is no [target]")),
         Some(_) => return Err(fatal!("there is no stream stage, because no transform has at = \"stream\"")),
     };
     let mut preflight = Preflight::of(pipeline, &stages, Depth::BeforeRun)?;
@@ -48,20 +54,28 @@ pub fn run(pipeline: &Pipeline, only: Option<StageName>, once: bool) -> Result<(
     let ending = if once { Ending::Once } else { Ending::Never };
     let run = Run { pipeline, stages: &stages, cluster: preflight.cluster, ending, copies: Copies::default() };
     let writes_target = stages.last().is_some_and(|&last| pipeline.log_written_by(last).is_none());
-    let _presence = writes_target.then(|| Presence::hold(pipeline)).transpose()?;
-    // A later stage may find that a table needs a copy after capture has ended.
-    let (mut rounds_left, remedy) = match stages.contains(&StageName::Capture) {
-        true => (MOST_ROUNDS, "that has happened after each of several copies, so remove the cause"),
-        false => (1, "run the capture stage, which has been asked for a copy, and then this one"),
+    let _presence =
+        (writes_target && (once || pipeline.schedule().is_none())).then(|| Presence::hold(pipeline)).transpose()?;
+    let remedy = match stages.contains(&StageName::Capture) {
+        true => "that has happened after each of several copies, so remove the cause",
+        false => "run the capture stage, which has been asked for a copy, and then this one",
     };
+    let rounds = if stages.contains(&StageName::Capture) || run.keeps_vigil() { MOST_ROUNDS } else { 1 };
+    match in_rounds(rounds, || run.all())? {
+        None => Ok(()),
+        Some(lag) if lag.needs_user => Err(fatal!("{}", lag.message)),
+        Some(lag) => Err(fatal!("{}; {remedy}", lag.message)),
+    }
+}
+
+/// A later stage may find that a table needs a copy after capture has ended. Returns a table that is still behind.
+fn in_rounds(mut rounds_left: usize, round: impl Fn() -> Result<Vec<Lag>>) -> Result<Option<Lag>> {
     loop {
-        let (waiting, mut lags): (Vec<_>, Vec<_>) = run.all()?.into_iter().partition(|lag| lag.needs_user);
+        let (waiting, mut lags): (Vec<_>, Vec<_>) = round()?.into_iter().partition(|lag| lag.needs_user);
         lags.retain(|lag| waiting.iter().all(|waiting| waiting.table != lag.table));
         rounds_left -= 1;
-        match lags.first() {
-            None => return waiting.first().map_or(Ok(()), |lag| Err(fatal!("{}", lag.message))),
-            Some(lag) if rounds_left == 0 => return Err(fatal!("{}; {remedy}", lag.message)),
-            Some(_) => {}
+        if lags.is_empty() || rounds_left == 0 {
+            return Ok(lags.into_iter().chain(waiting).next());
         }
     }
 }
@@ -87,7 +101,11 @@ impl Run<'_> {
                     // In a run that ends, the later stages still deliver what this one has committed.
                     let is_awaited = self.ending == Ending::Once && self.stages.last() != Some(&stage);
                     let (_done, failure) = (RaiseOnDrop(&done), (!is_awaited).then(|| RaiseOnDrop(stop)));
-                    let outcome = self.one(stage, writer_done)?;
+                    let is_last = self.pipeline.log_written_by(stage).is_none();
+                    let outcome = match self.pipeline.schedule().filter(|_| is_last && self.ending == Ending::Never) {
+                        Some(schedule) => self.by_schedule(stage, schedule)?,
+                        None => self.one(stage, self.ending, writer_done)?,
+                    };
                     std::mem::forget(failure);
                     Ok(outcome)
                 })
@@ -103,8 +121,49 @@ impl Run<'_> {
         Ok(outcomes.into_iter().collect::<Result<Vec<_>>>()?.concat())
     }
 
-    fn one(&self, stage: StageName, writer_done: Signal) -> Result<Vec<Lag>> {
-        let (pipeline, name, once) = (self.pipeline, stage.as_str(), self.ending == Ending::Once);
+    /// Whether the sink ends while capture goes on, and so can wait for the copies that it needs.
+    fn keeps_vigil(&self) -> bool {
+        let ends_alone = self.ending == Ending::Never || self.stages == [StageName::Sink];
+        self.pipeline.topics().is_some() || (self.pipeline.schedule().is_some() && ends_alone)
+    }
+
+    /// Between its times, the stage leaves the target alone, and other commands may run it.
+    fn by_schedule(&self, stage: StageName, schedule: Schedule) -> Result<Vec<Lag>> {
+        let (pipeline, now) = (self.pipeline, Signal::default());
+        now.raise();
+        let persist = |attempt: &dyn Fn() -> Result<bool>| loop {
+            match attempt() {
+                Err(error) if error.next == Next::Retry => log::warn!("{error}; retrying in {OUTAGE_PAUSE:?}"),
+                outcome => return outcome,
+            }
+            pipeline.stop.sleep(OUTAGE_PAUSE)?;
+        };
+        let is_loaded = || Ok(pipeline.inspector()?.is_some_and(|target| !target.copies().is_empty()));
+        let write = || {
+            // Starting now would fence off a `refresh` or a `verify`.
+            while Presence::is_held(pipeline)? {
+                pipeline.stop.sleep(Duration::from_secs(1))?;
+            }
+            let _presence = Presence::hold(pipeline)?;
+            let lag = in_rounds(MOST_ROUNDS, || self.one(stage, Ending::Once, now.clone()))?;
+            lag.inspect(|lag| log::warn!("{}", lag.message));
+            is_loaded()
+        };
+        let (mut has_load, mut is_first) = (persist(&is_loaded)?, true);
+        loop {
+            // An earlier stage may have yet to begin the first load.
+            if has_load || (stage == StageName::Capture && !is_first) {
+                schedule.await_next(&pipeline.stop)?;
+            } else if !is_first {
+                pipeline.stop.sleep(OUTAGE_PAUSE)?;
+            }
+            (has_load, is_first) = (persist(&write)?, false);
+        }
+    }
+
+    fn one(&self, stage: StageName, ending: Ending, writer_done: Signal) -> Result<Vec<Lag>> {
+        let (pipeline, name, once) = (self.pipeline, stage.as_str(), ending == Ending::Once);
+        let vigil = (once && stage == StageName::Sink && self.keeps_vigil()).then(Arc::<Vigil>::default);
         let requests = pipeline.requests(self.cluster.clone())?;
         let refreshes = Arc::new(Watched { requests: requests.clone(), cause: Mutex::default() });
         let source = || -> Result<Box<dyn Source>> {
@@ -115,8 +174,10 @@ impl Run<'_> {
                     log,
                     requests: refreshes.clone(),
                     writer_done: once.then(|| writer_done.clone()),
+                    vigil: vigil.clone(),
+                    selection: pipeline.selection(),
                 }),
-                None => pipeline.source(requests.clone(), once)?,
+                None => pipeline.source(requests.clone(), once, ending != self.ending)?,
             })
         };
 
@@ -134,9 +195,20 @@ impl Run<'_> {
             requests: &*requests,
             selected: pipeline.selected(),
             progress: (self.stages.first() == Some(&stage)).then_some(&self.copies as &dyn Progress),
-            ending: self.ending,
+            ending,
         };
         let mut lags = stage.run(&pipeline.stop)?;
+        if let Some(vigil) = &vigil {
+            lags.extend(vigil.overdue.lock().unwrap().take().map(|table| {
+                let message = format!("{table} waits for a copy that does not come; see that capture is running and does not hold the table back");
+                Lag { table, message, needs_user: true }
+            }));
+            // Capture takes a moment to answer what the stage has asked for.
+            if lags.iter().any(|lag| !lag.needs_user) {
+                pipeline.stop.sleep(ANSWER_PAUSE)?;
+            }
+            return Ok(lags);
+        }
         let gap = refreshes.cause.lock().unwrap().take();
         lags.extend(gap.map(|message| Lag { table: TableName::default(), message, needs_user: false }));
         Ok(lags)

@@ -12,6 +12,14 @@ use crate::pipeline::Pipeline;
 use crate::spec::StageName;
 
 pub fn verify(pipeline: &Pipeline, tables: Vec<String>, repair: bool) -> Result<ExitCode> {
+    pipeline.target_spec()?;
+    if let Some(source) = pipeline.topics() {
+        return Err(fatal!(
+            "verify compares the target with the source database through every transform, and this file has neither the \
+             database nor the transforms of {}; verify that pipeline's own target, or `refresh` this one",
+            source.pipeline.as_ref().0
+        ));
+    }
     let onlooker = Onlooker::new(pipeline)?;
     if onlooker.is_target_elsewhere()? {
         return Err(fatal!("the target is not on this machine; run this where the sink runs"));

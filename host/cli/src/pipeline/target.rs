@@ -19,11 +19,11 @@ impl Pipeline {
     }
 
     pub fn target_path(&self) -> Result<PathBuf> {
-        self.require(&["target"]).map(|()| self.folder.join(&self.spec.target.path))
+        Ok(self.folder.join(&self.target_spec()?.path))
     }
 
     pub fn target(&self, access: Access) -> Result<DuckDb> {
-        let TargetKind::Duckdb = self.spec.target.kind;
+        let TargetKind::Duckdb = self.target_spec()?.kind;
         DuckDb::open(&self.target_path()?, access, &self.stop)
     }
 
@@ -39,7 +39,7 @@ impl Pipeline {
     }
 
     fn options(&self) -> Result<Options> {
-        let (target, usual) = (&self.spec.target, Options::new(&self.spec.name.0));
+        let (target, usual) = (self.target_spec()?, Options::new(&self.spec.name.0));
         let table = |(table, spec): (&String, &TableSpec)| {
             let TableSpec { mode, name, create, sort, partition, .. } = spec;
             let (name, is_users, sort, partition) =

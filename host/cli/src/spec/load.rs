@@ -8,7 +8,8 @@ use tailrace_core::{Result, fatal, nearest};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::{SourceSpec, Spec, TableSpec};
+use super::Spec;
+use super::rules::{Mistake, check_ends, check_table, imply_casts};
 
 const LARGEST_FILE: u64 = 4 << 20;
 const TEST_DEFAULTS: &str = "name = 'test'\ntarget = { type = 'duckdb', path = 'test.duckdb' }";
@@ -60,15 +61,14 @@ fn parse(text: &str, path: &Path, purpose: Purpose, variables: Variables) -> Res
     let misplaced = |(at, message): Mistake| fatal!("{}: {message}", place(at));
     document.get_mut().get_mut("source").map_or(Ok(()), nest_by_type).map_err(misplaced)?;
     let spec = Spec::deserialize(toml::de::Deserializer::from(document));
-    let spec = spec.map_err(|error| unset.get("name").map_or_else(|| explain(error), |unset| fatal!("{unset}")))?;
+    let mut spec = spec.map_err(|error| unset.get("name").map_or_else(|| explain(error), |unset| fatal!("{unset}")))?;
     if !unset.contains_key("tables") {
         spec.tables.values().try_for_each(|table| check_table(table, &spec.source)).map_err(misplaced)?;
     }
+    check_ends(&spec).map_err(misplaced)?;
+    imply_casts(&mut spec);
     Ok(Loaded { spec, unset })
 }
-
-/// Where in the file it is, and what.
-type Mistake = (usize, String);
 
 /// Turns `{ type = "file", .. }` into `{ file = { .. } }`. Serde's own tags would lose the lines of the other keys.
 fn nest_by_type(source: &mut Spanned<DeValue>) -> Result<(), Mistake> {
@@ -79,20 +79,6 @@ fn nest_by_type(source: &mut Spanned<DeValue>) -> Result<(), Mistake> {
     let inner = Spanned::new(span, DeValue::Table(std::mem::take(keys)));
     keys.insert(name, inner);
     Ok(())
-}
-
-/// What `[tables]` may say depends on the source.
-fn check_table(table: &TableSpec, source: &SourceSpec) -> Result<(), Mistake> {
-    if let (Some(key), SourceSpec::Postgres(_)) = (&table.key, source) {
-        return Err((key.span().start, "unknown key key; a Postgres table has its own".into()));
-    }
-    table.types.values().try_for_each(|ty| {
-        let checked = match source {
-            SourceSpec::Postgres(_) => (ty.as_ref() == "text").then_some(()).ok_or_else(|| fatal!("expected `text`")),
-            SourceSpec::File(_) => tailrace_file::parse_type(ty.as_ref()).map(drop),
-        };
-        checked.map_err(|error| (ty.span().start, error.to_string()))
-    })
 }
 
 /// Replaces each `${NAME}` in every string. `$${` stands for `${`.
@@ -147,6 +133,7 @@ fn reword(message: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::spec::SourceSpec;
 
     const FILE: &str = "name = 'shop'\n[source]\ntype = 'postgres'\nurl = '${URL}'\ntables = ['public.*']\n\
                         [target]\ntype = 'duckdb'\npath = 'shop.duckdb'\n";
@@ -159,7 +146,7 @@ mod tests {
     fn variables_are_expanded_once() {
         let url = |written: &str| match parsed(&FILE.replace("${URL}", written)).unwrap().spec.source {
             SourceSpec::Postgres(source) => source.url,
-            SourceSpec::File(_) => unreachable!(),
+            _ => unreachable!(),
         };
         assert_eq!(url("a${URL}b"), "ahunter2${URL}b");
         assert_eq!(url("$${URL} $1 ${a b} ${"), "${URL} $1 ${a b} ${");
@@ -183,16 +170,32 @@ mod tests {
         for (right, wrong, message) in [
             ("tables", "tabels", "shop.toml:5: unknown key tabels; did you mean tables?"),
             ("['public.*']", "'${URL}'", "shop.toml:5: expected a list in square brackets"),
-            ("'postgres'", "'${URL}'", "shop.toml:3: expected `postgres` or `file`"),
+            ("'postgres'", "'${URL}'", "shop.toml:3: expected one of `postgres`, `file`, `kafka`"),
             ("type = 'postgres'", "", "shop.toml:2: the key type is missing"),
             ("url = '${URL}'", "", "shop.toml:2: the key url is missing"),
             ("'postgres'", "'file'", "shop.toml:4: unknown key url; did you mean path?"),
             (
                 "[target]",
-                "[tables.t]\nkey = []\n[target]",
-                "shop.toml:7: unknown key key; a Postgres table has its own",
+                "[tables.t]\ntypes.a = 'dat'\n[target]",
+                "shop.toml:7: expected the name of a SQL type; did you mean date?",
             ),
-            ("[target]", "[tables.t]\ntypes.a = 'date'\n[target]", "shop.toml:7: expected `text`"),
+            ("[target]\ntype = 'duckdb'\npath = 'shop.duckdb'", "", "shop.toml:1: the key target is missing"),
+            ("[target]", "[target]\nschedule = '0 2 30 2 *'", "shop.toml:7: expected a schedule whose time comes"),
+            (
+                "[target]",
+                "[target]\nschedule = '0 2 * * *'\ninterval = '1h'",
+                "shop.toml:7: `schedule` and `interval` exclude each other; remove one",
+            ),
+            (
+                "[target]",
+                "[target]\ntime_zone = 'Oslo'",
+                "shop.toml:7: expected the IANA name of a time zone, such as \"Europe/Oslo\"",
+            ),
+            (
+                "'postgres'\nurl = '${URL}'",
+                "'kafka'\npipeline = 'a'",
+                "shop.toml:4: a source of type \"kafka\" needs a [kafka] block with `brokers`",
+            ),
             (
                 "'postgres'\nurl = '${URL}'\ntables = ['public.*']",
                 "'file'\npath = '.'\n[tables.t]\ntypes.a = 'timestampz'",

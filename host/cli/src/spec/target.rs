@@ -4,6 +4,9 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use tailrace_sql::Commits;
+use toml::Spanned;
+
+use crate::schedule::{Times, Zone};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -19,6 +22,8 @@ pub struct TargetSpec {
     pub commit: Commits,
     #[serde(default, with = "humantime_serde")]
     pub interval: Option<Duration>,
+    pub schedule: Option<Spanned<Times>>,
+    pub time_zone: Option<Spanned<Zone>>,
     pub cycle_bytes: Option<NonZeroUsize>,
     pub memory_bytes: Option<NonZeroUsize>,
     pub spill_path: Option<PathBuf>,
