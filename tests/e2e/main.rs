@@ -1,6 +1,7 @@
 //! The end-to-end tests, in one binary so that they share their servers.
 
 mod administration;
+mod as_of;
 mod authors;
 mod backups;
 mod bank;

@@ -52,7 +52,9 @@ fn each_reader_has_its_own_tables_and_checkpoint() {
         .prints(&["refreshed public.others"])
         .never_mentions("refreshed public.items");
     assert_ok(late.mirrors(&source, "public.others"));
-    late.command("verify", &[]).fails(&["source database", &source.name]);
+    late.command("verify", &[]).fails(&["--capture", &source.name]);
+    let file = capture.folder().join("pipeline.toml");
+    late.command("verify", &["--capture", file.to_str().unwrap()]).succeeds().prints(&["public.others: equal"]);
 
     let topics = kafka.topics_of(&source.name);
     late.command("drop", &["--yes"]).succeeds().prints(&["checkpoint"]).never_mentions("topic");
@@ -85,6 +87,8 @@ fn a_reader_takes_the_stream_stage_and_adds_transforms() {
     let mut reading = reader.start();
     reading.until(|| reader.query("SELECT name FROM public.items")?.are(&["three"]));
     reader.command("refresh", &[]).succeeds();
+    let file = capture.folder().join("pipeline.toml");
+    reader.command("verify", &["--capture", file.to_str().unwrap()]).succeeds().prints(&["equal, 1 rows"]);
     reader.command("drop", &["--yes"]).fails(&["stop it first"]);
     capturing.assert_running();
     capture.command("refresh", &[]).succeeds().prints(&["no target"]);

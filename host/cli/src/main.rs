@@ -1,6 +1,7 @@
 //! The `tailrace` command: reads a pipeline file and wires sources, transforms and sinks into stages.
 
 mod allocator;
+mod as_of;
 mod commands;
 mod console;
 mod onlooker;
@@ -69,6 +70,9 @@ enum Command {
         sql: String,
         #[arg(long, default_value = "table")]
         format: Format,
+        /// Read each history table as the source had it then: ISO 8601, in UTC unless it has a zone
+        #[arg(long, value_name = "TIME", value_parser = as_of::parse_time)]
+        as_of: Option<i64>,
     },
     /// Prove that the target equals transform(source); exit with 1 if it does not
     Verify {
@@ -79,6 +83,9 @@ enum Command {
         /// Copy the tables that differ again, and verify them once more
         #[arg(long)]
         repair: bool,
+        /// For a source of type "kafka": the file of the pipeline that writes the topics
+        #[arg(long, value_name = "FILE")]
+        capture: Option<PathBuf>,
     },
     /// Copy tables again and swap them in, whether or not the pipeline is running
     Refresh {
@@ -130,9 +137,14 @@ fn execute(command: Command) -> Result<ExitCode> {
             }
             commands::run::run(&Pipeline::load(&file, &stop)?, stage, once)?;
         }
-        Command::Query { file, sql, format } => commands::query::query(&Pipeline::load(&file, &stop)?, &sql, format)?,
-        Command::Verify { file, table, repair } => {
-            return commands::verify::verify(&Pipeline::load(&file, &stop)?, table, repair);
+        Command::Query { file, sql, format, as_of } => {
+            let pipeline = Pipeline::load(&file, &stop)?;
+            let past = as_of.map(|time| as_of::rewrite(&pipeline, &sql, time)).transpose()?;
+            commands::query::query(&pipeline, &past.unwrap_or(sql), format)?;
+        }
+        Command::Verify { file, table, repair, capture } => {
+            let capture = capture.map(|file| Pipeline::load(&file, &stop)).transpose()?;
+            return commands::verify::verify(&Pipeline::load(&file, &stop)?, capture.as_ref(), table, repair);
         }
         Command::Refresh { file, table } => commands::refresh::refresh(&Pipeline::load(&file, &stop)?, table)?,
         Command::Drop { file, yes } => commands::drop::drop(&Pipeline::load(&file, &stop)?, yes)?,

@@ -19,7 +19,7 @@ const LONGEST_ABSENCE: Duration = Duration::from_secs(20);
 
 pub struct Onlooker<'a> {
     pub pipeline: &'a Pipeline,
-    cluster: Option<Arc<Cluster>>,
+    pub cluster: Option<Arc<Cluster>>,
     source: RefCell<Box<dyn Admin>>,
     last_seen: Cell<Instant>,
     /// How the last run ended, if this command had to run the pipeline itself.

@@ -111,6 +111,15 @@ pub enum Writer {
     Stream,
 }
 
+impl From<Writer> for StageName {
+    fn from(writer: Writer) -> Self {
+        match writer {
+            Writer::Capture => Self::Capture,
+            Writer::Stream => Self::Stream,
+        }
+    }
+}
+
 fn all_tables() -> Patterns {
     vec!["*".to_string()].into()
 }

@@ -3,7 +3,9 @@
 //! Where records or the rows that they name are gone, reading on would skip changes. So the reader spoils every table,
 //! moves to the journal's end, asks for all tables to be copied, and heeds each again only from its next copy on.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod selecting;
+
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -15,6 +17,7 @@ use tailrace_core::{
     Source, Spoiled, State, TableName, calendar, fatal,
 };
 
+pub use self::selecting::stored_selection;
 use crate::catalog::Catalog;
 use crate::cluster::PATIENCE;
 use crate::fetch::Fetcher;
@@ -24,7 +27,6 @@ use crate::tail::Tail;
 use crate::{Cluster, Log, Selection, Vigil};
 
 const OWNER: &str = "kafka";
-const SELECTION: &str = "selection";
 /// A transaction that is read this soon after it was written is not part of a backlog.
 const FRESH_MICROS: i64 = 1_000_000;
 
@@ -53,10 +55,6 @@ pub struct KafkaSource {
     pub writer_done: Option<Signal>,
     pub vigil: Option<Arc<Vigil>>,
     pub selection: Selection,
-}
-
-pub fn stored_selection(state: &State) -> Result<Selection> {
-    Ok(state.get(SELECTION)?.unwrap_or_default())
 }
 
 impl Source for KafkaSource {
@@ -105,43 +103,6 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    /// Lets go of the tables that are no longer selected, and asks for those that were passed over.
-    fn reselect(&mut self, earlier: &Selection) -> Result<()> {
-        let selection = &self.source.selection;
-        if earlier == selection {
-            return Ok(());
-        }
-        self.unsaved.set(SELECTION, selection);
-        if self.position.is_none() {
-            return Ok(());
-        }
-        let known: BTreeSet<_> = self.followed.keys().cloned().chain(self.awaited.tables()).collect();
-        for table in known.into_iter().filter(|table| !selection.takes(table)) {
-            let (copy, is_unfinished) = (self.followed.remove(&table), self.awaited.remove(&table, &mut self.unsaved));
-            self.unsaved.remove(State::table_key(OWNER, &table));
-            if let Some(copy) = copy.filter(|_| is_unfinished) {
-                self.feed
-                    .notify(Notice::Spoiled(Spoiled::new(&copy.origin, "it left the pipeline during its copy")))?;
-            }
-            self.feed.notify(Notice::Dropped(table))?;
-        }
-        let added = self.await_all(|table| !earlier.takes(table))?;
-        if !added.is_empty() {
-            log::info!("{}: asking for a copy of {}", self.source.stage, added.join(", "));
-            self.source.requests.ask(&Request::refresh(added, "a pipeline that reads Kafka has taken it up"))?;
-        }
-        self.boundary(BoundaryKind::Checkpoint, Reach::default(), true, Demand::Soon)
-    }
-
-    /// Returns the selected tables of the log that meet the condition.
-    fn await_all(&mut self, condition: impl Fn(&TableName) -> bool) -> Result<Vec<String>> {
-        let KafkaSource { cluster, stage, log, selection, .. } = self.source;
-        let mut tables = Catalog::read(cluster, stage, log)?.tables;
-        tables.retain(|table, _| selection.takes(table) && condition(table));
-        tables.keys().for_each(|table| self.awaited.add(table, &mut self.unsaved));
-        Ok(tables.keys().map(TableName::to_string).collect())
-    }
-
     fn recipe(&mut self) -> Result<Option<u32>> {
         let KafkaSource { cluster, stage, log, .. } = self.source;
         if self.recipe.is_none() {
@@ -325,6 +286,7 @@ impl Reader<'_> {
         // Before any request, so that the copies come after it.
         self.position = Some(Position::From(self.source.cluster.extent(&self.topic)?.1));
         self.parts.clear();
+        self.awaited.tables().iter().for_each(|table| _ = self.awaited.remove(table, &mut self.unsaved));
         self.await_all(|_| true)?;
         self.source.requests.ask(&Request::refresh(self.source.selection.tables.clone().into(), cause))?;
         self.spoil_all(cause)?;

@@ -98,6 +98,15 @@ impl Inspector {
         tables.filter(|(landed, _)| landed.chosen.mode == Mode::History).map(query).collect()
     }
 
+    /// The target's tables and views, whoever has made them.
+    pub fn all_tables(&mut self) -> Result<Vec<TableName>> {
+        let rows = self.client.query(
+            "SELECT table_schema, table_name FROM information_schema.tables
+             WHERE table_schema NOT IN ('information_schema', 'pg_catalog', '_tailrace')",
+        )?;
+        Ok(rows.iter().map(|row| TableName::new(&row[0], &row[1])).collect())
+    }
+
     /// Whether the origin's changes go to a copy that has yet to be handed over.
     pub fn is_copying(&self, origin: &TableName) -> bool {
         self.estate.is_copying(origin)

@@ -11,15 +11,9 @@ use crate::onlooker::Onlooker;
 use crate::pipeline::Pipeline;
 use crate::spec::StageName;
 
-pub fn verify(pipeline: &Pipeline, tables: Vec<String>, repair: bool) -> Result<ExitCode> {
+pub fn verify(pipeline: &Pipeline, capture: Option<&Pipeline>, tables: Vec<String>, repair: bool) -> Result<ExitCode> {
     pipeline.target_spec()?;
-    if let Some(source) = pipeline.topics() {
-        return Err(fatal!(
-            "verify compares the target with the source database through every transform, and this file has neither the \
-             database nor the transforms of {}; verify that pipeline's own target, or `refresh` this one",
-            source.pipeline.as_ref().0
-        ));
-    }
+    let upstream = Upstream::of(pipeline, capture)?;
     let onlooker = Onlooker::new(pipeline)?;
     if onlooker.is_target_elsewhere()? {
         return Err(fatal!("the target is not on this machine; run this where the sink runs"));
@@ -28,8 +22,10 @@ pub fn verify(pipeline: &Pipeline, tables: Vec<String>, repair: bool) -> Result<
         return Err(fatal!("the target has none of the pipeline's tables; run the pipeline first"));
     }
     let (wanted, _) = onlooker.select(&tables)?;
-    let transforms = pipeline.stages().into_iter().map(|stage| pipeline.transforms(stage)).collect::<Result<_>>()?;
-    let subject = Wired { onlooker, transforms };
+    let earlier = upstream.stages.iter().map(|&stage| upstream.pipeline.transforms(stage));
+    let last = pipeline.stages().pop().map(|stage| pipeline.transforms(stage));
+    let transforms = earlier.chain(last).collect::<Result<_>>()?;
+    let subject = Wired { onlooker, upstream, transforms };
     let mut verdicts = report(&subject, &Vec::from_iter(&wanted))?;
 
     let differs = |origin: &&Origin| matches!(verdicts.get(&origin.table), Some(Verdict::Differs(_)));
@@ -57,14 +53,49 @@ fn report(subject: &Wired, origins: &[&Origin]) -> Result<BTreeMap<TableName, Ve
     Ok(verdicts)
 }
 
+/// The pipeline that reads the source database, and those of its stages that come before the target's.
+struct Upstream<'a> {
+    pipeline: &'a Pipeline,
+    stages: Vec<StageName>,
+}
+
+impl<'a> Upstream<'a> {
+    fn of(pipeline: &'a Pipeline, capture: Option<&'a Pipeline>) -> Result<Self> {
+        let (pipeline, last) = match (pipeline.topics(), capture) {
+            (None, None) => (pipeline, StageName::Stream),
+            (None, Some(_)) => return Err(fatal!("--capture is for a source of type \"kafka\"; leave it out")),
+            (Some(source), capture) => {
+                let (owner, last) = (&source.pipeline.as_ref().0, source.stage.into());
+                let is_owner = |it: &&Pipeline| it.spec.name.0 == *owner && it.log_written_by(last).is_some();
+                let needed = || {
+                    fatal!(
+                        "verify needs the source database and the transforms of {owner}; give that pipeline's file with --capture"
+                    )
+                };
+                (capture.filter(is_owner).ok_or_else(needed)?, last)
+            }
+        };
+        let mut stages = pipeline.stages();
+        stages.retain(|&stage| stage <= last && pipeline.log_written_by(stage).is_some());
+        Ok(Self { pipeline, stages })
+    }
+}
+
 struct Wired<'a> {
     onlooker: Onlooker<'a>,
+    upstream: Upstream<'a>,
     transforms: Vec<Vec<Transform>>,
+}
+
+impl Wired<'_> {
+    fn state(&self, stage: StageName) -> Result<State> {
+        self.upstream.pipeline.state(stage, self.onlooker.cluster.as_deref())
+    }
 }
 
 impl Subject for Wired<'_> {
     fn audit(&self, is_wanted: &dyn Fn(&TableName) -> bool) -> Result<Box<dyn Audit>> {
-        self.onlooker.pipeline.audit(&self.onlooker.state(StageName::Capture)?, is_wanted)
+        self.upstream.pipeline.audit(&self.state(StageName::Capture)?, is_wanted)
     }
 
     fn prompt(&self, position: u64) -> Result<()> {
@@ -84,9 +115,7 @@ impl Subject for Wired<'_> {
     }
 
     fn earlier_states(&self) -> Result<Vec<State>> {
-        let pipeline = self.onlooker.pipeline;
-        let earlier = pipeline.stages().into_iter().filter(|&stage| pipeline.log_written_by(stage).is_some());
-        earlier.map(|stage| self.onlooker.state(stage)).collect()
+        self.upstream.stages.iter().map(|&stage| self.state(stage)).collect()
     }
 
     fn selected(&self) -> &Patterns {
