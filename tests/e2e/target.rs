@@ -9,10 +9,13 @@ use std::ptr::null_mut;
 use libduckdb_sys::*;
 use tailrace_tests::{Pipeline, ensure, eventually};
 
-/// Runs a script on the target, between the cycles of a pipeline that is running.
+/// Runs a script on the target, between the cycles of a pipeline that is running, or before its first.
 #[track_caller]
 pub fn execute(pipeline: &Pipeline, script: &str) {
-    with_file(pipeline, script, |_| {});
+    match &pipeline.postgres {
+        Some(target) => target.sql(script),
+        None => with_file(pipeline, script, |_| {}),
+    }
 }
 
 pub fn back_up(pipeline: &Pipeline) -> Vec<u8> {
@@ -28,7 +31,7 @@ pub fn restore(pipeline: &Pipeline, backup: &[u8]) {
 #[track_caller]
 fn with_file<T>(pipeline: &Pipeline, script: &str, act: impl FnOnce(PathBuf) -> T) -> T {
     let file = pipeline.folder().join("target.duckdb");
-    let turn = File::open(file.with_added_extension("turn")).unwrap();
+    let turn = File::create(file.with_added_extension("turn")).unwrap();
     turn.lock().unwrap();
     if let Some(error) = eventually(|| run(&file, script)) {
         panic!("{script}: {error}");

@@ -18,7 +18,7 @@ mod wait;
 pub use bank::{Auditor, Bank};
 pub use database::{Database, OpenTransaction};
 pub use paths::{postgres_tool, repository, tailrace, tools};
-pub use pipeline::{Pipeline, Route};
+pub use pipeline::{Pipeline, Route, Target};
 pub use process::{Outcome, Process, Signal};
 pub use rows::Rows;
 pub use scratch::Scratch;

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::Path;
 use std::process::Command;
+use std::sync::Arc;
 
 use toml::{Table, Value};
 
@@ -18,7 +19,15 @@ pub enum Route {
     Kafka,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Target {
+    Duckdb,
+    Postgres,
+}
+
 pub struct Pipeline {
+    /// The target, unless that is DuckDB.
+    pub postgres: Option<Arc<Database>>,
     folder: Scratch,
     variables: Vec<(String, String)>,
 }
@@ -42,7 +51,28 @@ impl Pipeline {
     pub fn from_text(text: &str) -> Self {
         let folder = Scratch::new("pipeline");
         folder.write(FILE, text);
-        Self { folder, variables: Vec::new() }
+        Self { postgres: None, folder, variables: Vec::new() }
+    }
+
+    /// A Postgres target is a new database on the source's server.
+    pub fn on(self, target: Target, source: &Database) -> Self {
+        match target {
+            Target::Duckdb => self,
+            Target::Postgres => self.into_postgres(Database::on(source.server.clone()).into()),
+        }
+    }
+
+    pub fn into_postgres(mut self, target: Arc<Database>) -> Self {
+        let mut config = self.config();
+        config.get_mut("target").and_then(Value::as_table_mut).map(|target| target.remove("path"));
+        self.folder.write(FILE, config.to_string());
+        self.configure(&format!("target = {{ type = 'postgres', url = '{}' }}", target.url()));
+        self.postgres = Some(target);
+        self
+    }
+
+    pub fn target(&self) -> Target {
+        if self.postgres.is_some() { Target::Postgres } else { Target::Duckdb }
     }
 
     pub fn through(self, kafka: &Kafka) -> Self {
@@ -67,9 +97,13 @@ impl Pipeline {
 
     /// Merges `toml` into the file, table by table. Any other value replaces what was there.
     pub fn configure(&self, toml: &str) {
-        let mut config: Table = fs::read_to_string(self.folder().join(FILE)).unwrap().parse().unwrap();
+        let mut config = self.config();
         merge(&mut config, toml.parse().unwrap_or_else(|error| panic!("{error}")));
         self.folder.write(FILE, config.to_string());
+    }
+
+    fn config(&self) -> Table {
+        fs::read_to_string(self.folder().join(FILE)).unwrap().parse().unwrap()
     }
 
     pub fn folder(&self) -> &Path {
@@ -134,8 +168,12 @@ impl Pipeline {
         let as_text = |column| format!("coalesce(rtrim({column}::text), 'NULL')");
         let cells: Vec<_> = source.columns(table).iter().map(as_text).collect();
         let hash = format!("left(md5(concat_ws('|', {})), 15)", cells.join(", "));
-        let expected = source.rows(&format!("SELECT count(*), sum(('x' || {hash})::bit(60)::bigint) FROM {table}"));
-        let actual = self.query(&format!("SELECT count(*), sum(('0x' || {hash})::bigint) AS checksum FROM {table}"))?;
+        let in_postgres = format!("SELECT count(*), sum(('x' || {hash})::bit(60)::bigint) FROM {table}");
+        let expected = source.rows(&in_postgres);
+        let actual = self.query(&match self.target() {
+            Target::Duckdb => format!("SELECT count(*), sum(('0x' || {hash})::bigint) AS checksum FROM {table}"),
+            Target::Postgres => in_postgres,
+        })?;
         actual.are(&expected.lines).map_err(|complaint| format!("{table}: {complaint}"))
     }
 }

@@ -65,7 +65,7 @@ impl<'a> Onlooker<'a> {
     }
 
     pub fn is_target_elsewhere(&self) -> Result<bool> {
-        Ok(self.is_running()? && !Presence::is_held(self.pipeline)? && !self.pipeline.target_path()?.exists())
+        Ok(self.is_running()? && !Presence::is_held(self.pipeline)? && !self.pipeline.is_target_here()?)
     }
 
     /// Does what `run --once` does and returns true, unless that would fence off a stage that is running. A failure is

@@ -1,5 +1,6 @@
 //! Turns a pipeline file into adapters. This is the one place that knows them all.
 
+mod prerequisites;
 mod target;
 mod topics;
 

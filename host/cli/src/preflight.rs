@@ -53,7 +53,7 @@ impl Preflight {
 
         let kafka = this.cluster.clone().map(|cluster| tailrace_kafka::Admin(cluster).check(&this.roles, depth));
         let target = stages.last().filter(|&&last| pipeline.log_written_by(last).is_none()).map(|_| {
-            check_target(pipeline, &Vec::from_iter(tables.into_iter().flat_map(Tables::into_values).flatten()))
+            pipeline.check_target(&Vec::from_iter(tables.into_iter().flat_map(Tables::into_values).flatten()))
         });
         for findings in [kafka, target].into_iter().flatten() {
             let findings = this.note(findings)?;
@@ -215,14 +215,4 @@ fn may_make(table: &Table, name: &str) -> bool {
 
 fn names(tables: &Option<Tables>) -> Vec<TableName> {
     tables.iter().flat_map(Tables::values).flatten().map(|table| table.name.clone()).collect()
-}
-
-fn check_target(pipeline: &Pipeline, tables: &[Arc<Table>]) -> Result<Vec<Finding>> {
-    let path = pipeline.target_path()?;
-    match path.parent().filter(|folder| !folder.as_os_str().is_empty() && !folder.is_dir()) {
-        Some(folder) => {
-            Ok(vec![Finding::problem(format!("the target's folder {} does not exist; create it", folder.display()))])
-        }
-        None => Ok(pipeline.inspector()?.map(|target| target.check(tables)).unwrap_or_default()),
-    }
 }

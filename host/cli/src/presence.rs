@@ -20,6 +20,7 @@ impl Presence {
     }
 
     pub fn is_held(pipeline: &Pipeline) -> Result<bool> {
-        Ok(File::open(pipeline.requests_path()?).is_ok_and(|file| file.try_lock().is_err()))
+        Ok(File::open(pipeline.requests_path()?).is_ok_and(|file| file.try_lock().is_err())
+            || pipeline.has_remote_writer()?)
     }
 }

@@ -8,4 +8,3 @@ mod query;
 
 pub use client::DuckDb;
 pub use file::Access;
-pub use query::{Answer, Kind, Nested};

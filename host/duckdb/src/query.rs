@@ -1,30 +1,9 @@
 //! A user's own query, with every value as DuckDB prints it.
 
 use tailrace_core::Result;
-use tailrace_sql::{Client, Dialect};
+use tailrace_sql::{Answer, Client, Dialect, Kind, Nested};
 
 use crate::DuckDb;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
-    Number,
-    /// A boolean, or JSON.
-    Json,
-    Text,
-}
-
-/// How to print lists, structs and maps.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Nested {
-    AsText,
-    AsJson,
-}
-
-pub struct Answer {
-    pub columns: Vec<(String, Kind)>,
-    target: DuckDb,
-    sql: String,
-}
 
 impl DuckDb {
     pub fn ask(mut self, sql: &str, nested: Nested) -> Result<Answer> {
@@ -50,12 +29,7 @@ impl DuckDb {
             columns.push((described[0].clone(), kind));
             casts.push(format!("CAST({value} AS VARCHAR)"));
         }
-        Ok(Answer { columns, target: self, sql: format!("SELECT {} FROM {source}", casts.join(", ")) })
-    }
-}
-
-impl Answer {
-    pub fn for_each_row(mut self, visit: impl FnMut(&[Option<&str>]) -> Result<()>) -> Result<()> {
-        self.target.connection()?.query(&self.sql, visit)
+        let sql = format!("SELECT {} FROM {source}", casts.join(", "));
+        Ok(Answer::new(columns, move |visit| self.connection()?.query(&sql, visit)))
     }
 }

@@ -1,5 +1,7 @@
 //! A safe, interruptible connection over libpq, which gives URLs, TLS and authentication their usual meanings.
 
+mod exchange;
+
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::net::SocketAddr;
 use std::ops::Deref;
@@ -11,13 +13,26 @@ use pq_sys::*;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use tailrace_core::{Error, Signal};
 
+pub use exchange::{Described, Parameters};
+
 pub enum Failure {
     /// With no `code`, the connection failed.
     Server {
         code: Option<String>,
         message: String,
+        place: Place,
     },
     Interrupted,
+}
+
+/// Where a failure arose, as far as the server says.
+#[derive(Default)]
+pub struct Place {
+    pub schema: Option<String>,
+    /// Of a `COPY`.
+    pub column: Option<String>,
+    /// In a `RAISE` of the user's own code.
+    pub is_raised: bool,
 }
 
 type Result<T> = std::result::Result<T, Failure>;
@@ -42,7 +57,11 @@ unsafe fn owned(text: *const c_char) -> Option<String> {
 }
 
 fn c_string(text: &str) -> Result<CString> {
-    let refuse = |_| Failure::Server { code: Some("22021".into()), message: "a name holds a NUL character".into() };
+    let refuse = |_| Failure::Server {
+        code: Some("22021".into()),
+        message: "a name holds a NUL character".into(),
+        place: Place::default(),
+    };
     CString::new(text).map_err(refuse)
 }
 
@@ -92,7 +111,7 @@ impl Connection {
     fn expect(&self, ok: bool) -> Result<()> {
         // SAFETY: the connection is valid, and its message is a C string.
         let message = || unsafe { owned(PQerrorMessage(self.raw.as_ptr())) }.unwrap_or_default();
-        if ok { Ok(()) } else { Err(Failure::Server { code: None, message: message() }) }
+        if ok { Ok(()) } else { Err(Failure::Server { code: None, message: message(), place: Place::default() }) }
     }
 
     /// Runs statements, and returns the rows of the last. A `COPY` returns as soon as it has begun.
@@ -130,27 +149,27 @@ impl Connection {
         use ExecStatusType::*;
         let mut last = Ok(Rows(null_mut()));
         loop {
-            // SAFETY: the connection is valid, `Rows` frees each result, and libpq takes NULL for a result.
-            unsafe {
-                while PQisBusy(self.raw.as_ptr()) == 1 {
-                    self.stop.check()?;
-                    wait_readable(self.socket(), Signal::TICK);
-                    self.receive()?;
-                }
-                let rows = Rows(PQgetResult(self.raw.as_ptr()));
-                match PQresultStatus(rows.0) {
-                    _ if rows.0.is_null() => return last,
-                    PGRES_COPY_OUT | PGRES_COPY_BOTH | PGRES_COPY_IN => return Ok(rows),
-                    _ if last.is_err() => {}
-                    PGRES_COMMAND_OK | PGRES_TUPLES_OK | PGRES_EMPTY_QUERY => last = Ok(rows),
-                    _ => {
-                        // Not the detail or the context, which may quote a row.
-                        let field = |code: u8| owned(PQresultErrorField(rows.0, code.into()));
-                        let message = field(b'M').or_else(|| owned(PQresultErrorMessage(rows.0))).unwrap_or_default();
-                        last = Err(Failure::Server { code: field(b'C'), message });
-                    }
-                }
+            let rows = self.next_result()?;
+            match rows.status() {
+                _ if rows.0.is_null() => return last,
+                PGRES_COPY_OUT | PGRES_COPY_BOTH | PGRES_COPY_IN => return Ok(rows),
+                _ if last.is_err() => {}
+                PGRES_COMMAND_OK | PGRES_TUPLES_OK | PGRES_EMPTY_QUERY => last = Ok(rows),
+                _ => last = Err(rows.failure()),
             }
+        }
+    }
+
+    fn next_result(&mut self) -> Result<Rows> {
+        self.flush()?;
+        // SAFETY: the connection is valid, and `Rows` frees the result.
+        unsafe {
+            while PQisBusy(self.raw.as_ptr()) == 1 {
+                self.stop.check()?;
+                wait_readable(self.socket(), Signal::TICK);
+                self.receive()?;
+            }
+            Ok(Rows(PQgetResult(self.raw.as_ptr())))
         }
     }
 
@@ -206,7 +225,8 @@ impl Connection {
     pub fn put_copy_data(&mut self, data: &[u8]) -> Result<()> {
         let raw = self.raw.as_ptr();
         // SAFETY: the connection and the bytes are valid.
-        self.expect(unsafe { PQputCopyData(raw, data.as_ptr().cast(), data.len() as c_int) == 1 && PQflush(raw) >= 0 })
+        self.expect(unsafe { PQputCopyData(raw, data.as_ptr().cast(), data.len() as c_int) == 1 })?;
+        self.flush()
     }
 }
 
@@ -224,14 +244,37 @@ fn borrow<'a>(socket: c_int) -> Option<BorrowedFd<'a>> {
 
 /// Any failure is left for the next read to report.
 pub fn wait_readable(socket: c_int, at_most: Duration) {
+    wait(socket, PollFlags::IN, at_most);
+}
+
+fn wait(socket: c_int, events: PollFlags, at_most: Duration) {
     if let Some(socket) = borrow(socket) {
-        _ = rustix::event::poll(&mut [PollFd::new(&socket, PollFlags::IN)], Timespec::try_from(at_most).ok().as_ref());
+        _ = rustix::event::poll(&mut [PollFd::new(&socket, events)], Timespec::try_from(at_most).ok().as_ref());
     }
 }
 
 pub struct Rows(*mut PGresult);
 
 impl Rows {
+    fn status(&self) -> ExecStatusType {
+        // SAFETY: the result is valid or NULL.
+        unsafe { PQresultStatus(self.0) }
+    }
+
+    /// Without the detail or the context, which may quote a row.
+    fn failure(&self) -> Failure {
+        // SAFETY: the result is valid or NULL, and its fields are NULL or C strings.
+        let field = |code: u8| unsafe { owned(PQresultErrorField(self.0, code.into())) };
+        // SAFETY: likewise.
+        let message = field(b'M').or_else(|| unsafe { owned(PQresultErrorMessage(self.0)) }).unwrap_or_default();
+        let copied = |context: String| {
+            Some(context.lines().last()?.strip_prefix("COPY ")?.split_once(", column ")?.1.to_string())
+        };
+        let is_raised = field(b'R').is_some_and(|function| function == "exec_stmt_raise");
+        let place = Place { schema: field(b's'), column: field(b'W').and_then(copied), is_raised };
+        Failure::Server { code: field(b'C'), message, place }
+    }
+
     pub fn len(&self) -> usize {
         // SAFETY: the result is valid or NULL.
         unsafe { PQntuples(self.0) as usize }

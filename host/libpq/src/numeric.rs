@@ -4,6 +4,7 @@ use crate::binary::{MALFORMED, Unfit};
 
 const POSITIVE: u16 = 0;
 const NEGATIVE: u16 = 0x4000;
+const NAN: u16 = 0xC000;
 const INFINITY: u16 = 0xD000;
 const MINUS_INFINITY: u16 = 0xF000;
 
@@ -76,4 +77,56 @@ impl<'a> Numeric<'a> {
         }
         text
     }
+}
+
+fn write_header(count: usize, weight: i16, sign: u16, places: u16, out: &mut Vec<u8>) {
+    [count as u16, weight as u16, sign, places].iter().for_each(|word| out.extend_from_slice(&word.to_be_bytes()));
+}
+
+/// Appends `unscaled` / 10^`scale`.
+#[inline]
+pub fn write_decimal(unscaled: i128, scale: u8, out: &mut Vec<u8>) {
+    // Dividing 128 bits is slow, and seldom needed.
+    let split = |number: u128, unit: u64| match u64::try_from(number) {
+        Ok(number) => ((number / unit).into(), (number % unit) as u16),
+        Err(_) => (number / u128::from(unit), (number % u128::from(unit)) as u16),
+    };
+    let (mut digits, mut count, mut rest) = ([0_u16; 11], 0, unscaled.unsigned_abs());
+    if !scale.is_multiple_of(4) {
+        let unit = 10_u16.pow((scale % 4).into());
+        (rest, digits[0]) = split(rest, unit.into());
+        (digits[0], count) = (digits[0] * (10_000 / unit), 1);
+    }
+    while rest > 0 {
+        (rest, digits[count]) = split(rest, 10_000);
+        count += 1;
+    }
+    let weight = count as i16 - 1 - i16::from(scale.div_ceil(4));
+    write_header(count, weight, if unscaled < 0 { NEGATIVE } else { POSITIVE }, scale.into(), out);
+    digits[..count].iter().rev().for_each(|digit| out.extend_from_slice(&digit.to_be_bytes()));
+}
+
+/// Appends a number that is given as `Numeric::text` gives it.
+pub fn write_digits(text: &[u8], out: &mut Vec<u8>) -> Result<(), Unfit> {
+    let (sign, digits) = match text {
+        b"NaN" => (NAN, &[][..]),
+        b"Infinity" => (INFINITY, &[][..]),
+        b"-Infinity" => (MINUS_INFINITY, &[][..]),
+        [b'-', digits @ ..] => (NEGATIVE, digits),
+        digits => (POSITIVE, digits),
+    };
+    let point = digits.iter().position(|&byte| byte == b'.');
+    let (whole, fraction) = point.map_or((digits, &[][..]), |point| (&digits[..point], &digits[point + 1..]));
+    if !whole.iter().chain(fraction).all(u8::is_ascii_digit) {
+        return Err(MALFORMED);
+    }
+    if whole.len() > 131_072 || fraction.len() > 16_383 {
+        return Err("a number with over 131072 digits before its point or 16383 after");
+    }
+    let (before, after) = (whole.len().div_ceil(4), fraction.len().div_ceil(4));
+    write_header(before + after, (before as i32 - 1) as i16, sign, fraction.len() as u16, out);
+    let value = |group: &[u8]| group.iter().fold(0, |sum, digit| sum * 10 + u16::from(digit - b'0'));
+    let padded = fraction.chunks(4).map(|group| value(group) * 10_u16.pow(4 - group.len() as u32));
+    whole.rchunks(4).rev().map(value).chain(padded).for_each(|digit| out.extend_from_slice(&digit.to_be_bytes()));
+    Ok(())
 }

@@ -132,7 +132,7 @@ impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
         /// Connections, conflicts between transactions, resources, objects in use, and shutdowns.
         const PASSING: [&str; 6] = ["08", "40", "53", "55006", "55P03", "57"];
-        let Failure::Server { code, message } = failure else { return Self::interrupted() };
+        let Failure::Server { code, message, .. } = failure else { return Self::interrupted() };
         let passing = code.is_none_or(|code| PASSING.iter().any(|class| code.starts_with(class)));
         let message = message.split_whitespace().collect::<Vec<_>>().join(" ");
         Self::new(if passing { Next::Retry } else { Next::Stop }, format!("Postgres: {message}"))

@@ -148,7 +148,13 @@ impl Applier<'_> {
 
     fn insertion(&self, added: &str, conditions: Vec<String>) -> String {
         let place = |name: &String| self.rows.table.columns.iter().position(|column| column.name == *name);
-        let sorted = list(self.options.sort.iter().filter_map(place).map(|column| format!("s.c{column}")));
+        let sorted = list(
+            self.options
+                .sort
+                .iter()
+                .filter_map(place)
+                .map(|column| self.rows.comparable(&|i| format!("s.c{i}"), column)),
+        );
         let order = if sorted.is_empty() { sorted } else { format!(" ORDER BY {sorted}") };
         let cells = self.rows.all().map(|column| self.rows.staged(column));
         self.rows.insert(cells, &format!("FROM {added} s WHERE {}{order}", all_of(conditions)))

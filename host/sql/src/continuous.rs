@@ -14,6 +14,7 @@ use tailrace_core::{Changes, Identity, Keys, Op, Reader, Result, fatal};
 use crate::culprits::{Culprit, Mark};
 use crate::rows::{Rows, all_of, list};
 use crate::step::{Goal, Surprise};
+use crate::target::name_column;
 use crate::writer::{Halt, Work, Writer};
 use crate::{Call, Cell};
 
@@ -161,7 +162,12 @@ impl Writer<'_> {
                     if std::mem::replace(&mut is_careful, true) {
                         let change @ Change(loaded, row) = goals[call].0;
                         let (table, since) = (loaded.changes.table.name.clone(), loaded.changes.stamps[*row].sequence);
-                        culprits.push(Culprit { table, key: key(change), since, cause: error.to_string() });
+                        culprits.push(Culprit {
+                            table,
+                            key: key(change),
+                            since,
+                            cause: name_column(error, &loaded.changes.table).to_string(),
+                        });
                         if !self.options.finds_all_rejected {
                             return Ok(());
                         }

@@ -69,7 +69,10 @@ impl Difference<'_> {
             Identity::Children { parent, .. } => {
                 let differing =
                     format!("{} UNION ALL {}", without(&old, &new, &same_row), without(&new, &old, &same_row));
-                let parents = numbered(&with(&old, &differing, &same_key), list(parent.iter().copied().map(a)));
+                let parents = numbered(
+                    &with(&old, &differing, &same_key),
+                    list(parent.iter().map(|&column| rows.comparable(&a, column))),
+                );
                 vec![
                     (Op::DeleteChildren, format!("SELECT {cells} FROM ({parents}) a WHERE twin = 1")),
                     (Op::Insert, with(&new, &differing, &same_key)),

@@ -160,12 +160,7 @@ impl Estate {
             .filter(|landed| landed.source == table.name)
             .map(|landed| (landed.name.clone(), landed.chosen.clone()))
             .collect();
-        let given = layout.name.as_ref().map(|name| match name.split_once('.') {
-            Some((schema, name)) => TableName::new(schema, name),
-            None => TableName::new(self.schema_of(&table.name), name),
-        });
-        let usual = TableName::new(self.schema_of(&table.name), &table.name.name);
-        let wanted = given.clone().unwrap_or(usual);
+        let wanted = self.options.destination(&table.name);
         if let Some((name, old)) = known.iter().find(|(name, old)| old.name == layout.name || *name == wanted) {
             let is_compatible = old.is_plain()
                 || layout.is_users
@@ -181,7 +176,7 @@ impl Estate {
         let in_schema = |name: &str| TableName::new(&wanted.schema, name);
         let is_taken = |name: &str| self.reserved.contains(&folded(client.dialect(), &in_schema(name)));
         let name = in_schema(&free_name(&wanted.name, client.dialect(), is_taken));
-        if (given.is_some() || layout.is_users) && name != wanted {
+        if (layout.name.is_some() || layout.is_users) && name != wanted {
             return Err(fatal!(
                 "{} cannot land as {wanted}, which is too long or is another table's; give it another `name`",
                 table.name

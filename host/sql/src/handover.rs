@@ -125,6 +125,8 @@ impl Handover<'_> {
         let mut statements =
             landed.index(&table, &self.estate.options.of(&table), dialect, || self.ledger.index_name());
         let key: Vec<_> = table.identity.key().into_iter().map(|column| landed.columns[column].name.clone()).collect();
+        // An index of fingerprints is only analysed with the whole table.
+        let key = if table.has_null_keys { Vec::new() } else { key };
         statements.extend(dialect.analyse(&landed.name, &key).filter(|_| !landed.chosen.is_users));
         statements.iter().try_for_each(|statement| self.client.execute(statement).map(drop))
     }

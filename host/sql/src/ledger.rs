@@ -102,11 +102,17 @@ impl Ledger {
             }
             Some(row) => {
                 claim.check_against(row[0].parse().unwrap_or_default())?;
-                format!("UPDATE {writers} SET writer = {writer}, commits = {commits} WHERE {ours}")
+                format!(
+                    "UPDATE {writers} SET writer = {writer}, commits = {commits} WHERE {ours} AND writer = {}",
+                    row[0]
+                )
             }
             None => format!("INSERT INTO {writers} VALUES ({pipeline}, {writer}, {commits}, {FORMAT})"),
         };
-        client.execute(&take)?;
+        client.evict_writers(&self.pipeline)?;
+        if client.execute(&take)? == 0 {
+            return Err(transient!("another writer has just taken over the target"));
+        }
         self.writer = writer;
         client.execute("COMMIT").map(drop)
     }

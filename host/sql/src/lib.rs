@@ -1,5 +1,6 @@
 //! The one apply algorithm of all SQL targets: coalesce, stage in bulk, apply set-wise, commit with the checkpoint.
 
+mod answer;
 mod apply;
 mod bounds;
 mod catalog;
@@ -27,9 +28,10 @@ mod step;
 mod target;
 mod writer;
 
+pub use answer::{Answer, Kind, Nested};
 pub use inspector::Inspector;
 pub use layout::Mode;
 pub use options::{Commits, Options, TableOptions};
 pub use sink::SqlSink;
 pub use staging::rows_after;
-pub use target::{Call, Cell, Client, Dialect, Field, Index, Pipeliner, never_rounds};
+pub use target::{Call, Cell, Client, Dialect, Field, Index, Pipeliner, never_rounds, rejection_in};

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Deserialize;
-use tailrace_core::Table;
+use tailrace_core::{Table, TableName};
 
 use crate::layout::{Layout, Mode, SourceColumn};
 
@@ -66,6 +66,15 @@ impl Options {
             source_column: None,
             finds_all_rejected: false,
             tables: BTreeMap::new(),
+        }
+    }
+
+    /// The name that a table is to have in the target, unless that is too long or taken.
+    pub fn destination(&self, table: &TableName) -> TableName {
+        let given = self.tables.get(&table.to_string()).and_then(|options| options.name.as_deref());
+        match given.and_then(|name| name.split_once('.')) {
+            Some((schema, name)) => TableName::new(schema, name),
+            None => TableName::new(self.schema.as_deref().unwrap_or(&table.schema), given.unwrap_or(&table.name)),
         }
     }
 

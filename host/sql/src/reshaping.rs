@@ -45,9 +45,10 @@ impl Landed {
         let (rows, layout) = (Rows::new(dialect, self, table), self.layout());
         let is_hashed = table.has_null_keys || table.identity == Identity::Multiset;
         let source = layout.source.iter().map(|source| dialect.identifier(&source.name));
+        let indexed = |column| rows.comparable(&|column| rows.name(column), column);
         let key = match is_hashed {
             true => Vec::from_iter(rows.fingerprint(&|column| rows.name(column))),
-            false => table.identity.key().into_iter().map(|column| rows.name(column)).chain(source).collect(),
+            false => table.identity.key().into_iter().map(indexed).chain(source).collect(),
         };
         let sorted =
             options.sort.iter().filter_map(|name| table.columns.iter().position(|column| column.name == *name));
@@ -55,7 +56,7 @@ impl Landed {
             (layout.mode == Mode::History).then(|| format!("{} IS NULL", dialect.identifier(crate::layout::VALID_TO)));
         let is_searched = !(layout.mode == Mode::Append && table.identity == Identity::Multiset);
         let by_key = is_searched.then_some((key, !is_hashed && layout.mode == Mode::Mirror, is_open));
-        let indexes = by_key.into_iter().chain([(sorted.map(|column| rows.name(column)).collect(), false, None)]);
+        let indexes = by_key.into_iter().chain([(sorted.map(indexed).collect(), false, None)]);
         let create = |(expressions, is_primary_key, condition)| {
             dialect.create_index(&Index { name: &name(), table: &self.name, expressions, is_primary_key, condition })
         };

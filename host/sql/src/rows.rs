@@ -80,9 +80,7 @@ impl<'a> Rows<'a> {
     pub fn read(&self, column: usize) -> String {
         match self.is_native(column) {
             true => self.stored(column),
-            false => {
-                format!("CAST({} AS {})", self.stored(column), self.dialect.column_type(self.table.columns[column].ty))
-            }
+            false => self.dialect.cast_back(&self.stored(column), self.table.columns[column].ty),
         }
     }
 
@@ -123,10 +121,11 @@ impl<'a> Rows<'a> {
 
     /// That two rows have equal cells in `key`, which may be NULL if the table says so.
     pub fn same_key(&self, key: &[usize], left: Side, right: Side) -> String {
+        let (a, b) = (|column| self.comparable(left, column), |column| self.comparable(right, column));
         if !self.table.has_null_keys {
-            return all_of(key.iter().map(|&column| format!("{} = {}", left(column), right(column))));
+            return all_of(key.iter().map(|&column| format!("{} = {}", a(column), b(column))));
         }
-        let cells = key.iter().map(|&column| format!("{} IS NOT DISTINCT FROM {}", left(column), right(column)));
+        let cells = key.iter().map(|&column| format!("{} IS NOT DISTINCT FROM {}", a(column), b(column)));
         all_of(self.same_fingerprint(left, right).into_iter().chain(cells))
     }
 
@@ -139,6 +138,10 @@ impl<'a> Rows<'a> {
         let cells = (0..self.table.columns.len())
             .map(|column| format!("{} IS NOT DISTINCT FROM {}", self.exact(left, column), self.exact(right, column)));
         all_of(found.into_iter().chain(cells))
+    }
+
+    pub fn comparable(&self, side: Side, column: usize) -> String {
+        self.dialect.comparable(side(column), self.columns[column].source.ty)
     }
 
     pub fn exact(&self, side: Side, column: usize) -> String {
@@ -167,7 +170,8 @@ impl<'a> Rows<'a> {
             return format!("SELECT {cells} FROM {target} t WHERE {conditions}");
         }
         let (op, order) = (self.own(OP), self.own(ORDER));
-        let group = list(self.table.identity.group().iter().map(|&column| self.stored(column)));
+        let group =
+            list(self.table.identity.group().iter().map(|&column| self.comparable(&|i| self.stored(i), column)));
         // A row stands if its `place` is beyond what has been `undone` among the rows like it.
         let (place, undone) = match self.table.identity {
             Identity::Key(_) => (order.clone(), format!("max({order}) OVER (PARTITION BY {group}) - 1")),

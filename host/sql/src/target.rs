@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use arrow_array::ArrayRef;
-use tailrace_core::{Error, Reader, Result, Scalar, TableName, Type};
+use tailrace_core::{Error, Reader, Result, Scalar, Table, TableName, Type};
 
 #[derive(Clone)]
 pub struct Field {
@@ -16,7 +16,7 @@ pub struct Index<'a> {
     /// No table or other index has it.
     pub name: &'a str,
     pub table: &'a TableName,
-    /// Columns' identifiers, or one `fingerprint`.
+    /// Columns' identifiers made `comparable`, or one `fingerprint`.
     pub expressions: Vec<String>,
     pub is_primary_key: bool,
     /// Only the rows that meet this are looked for.
@@ -54,6 +54,16 @@ pub trait Dialect {
 
     /// The schema of temporary tables, which need not outlast `Client::give_way`.
     fn temporary_schema(&self) -> &str;
+
+    /// A cell of a column that `holds` values of `ty`, as the value that was stored.
+    fn cast_back(&self, cell: &str, ty: Type) -> String {
+        format!("CAST({cell} AS {})", self.column_type(ty))
+    }
+
+    /// What stands for a cell of a key, which must have an equality and an order even if its type has none.
+    fn comparable(&self, expression: String, _: Type) -> String {
+        expression
+    }
 
     fn identifier(&self, name: &str) -> String {
         TableName::quote(name)
@@ -109,6 +119,20 @@ pub fn never_rounds(from: Type, to: Type) -> bool {
     is_exact && from.list == to.list
 }
 
+/// For a value of one of `load`'s fields. The parameters of a `Call` go by `c0`, `c1` and so on.
+pub fn rejection_in(field: &str, cause: impl std::fmt::Display) -> Error {
+    Error::rejection(format!("column {field}: {cause}"))
+}
+
+/// Has a `rejection_in` a column that goes by its number name it.
+pub(crate) fn name_column(error: Error, table: &Table) -> Error {
+    let named = |message: String| {
+        let (number, cause) = message.strip_prefix("column ")?.strip_prefix(['c', 'k'])?.split_once(": ")?;
+        Some(rejection_in(&table.columns[number.parse::<usize>().ok()? % table.columns.len()].name, cause))
+    };
+    error.is_rejection.then(|| named(error.to_string())).flatten().unwrap_or(error)
+}
+
 /// An error that some row causes, such as a broken constraint or a value that cannot be stored, is an `Error::rejection`.
 pub trait Client {
     fn dialect(&self) -> &dyn Dialect;
@@ -129,6 +153,11 @@ pub trait Client {
 
     /// Reads a query's rows in chunks, each with an array for each of `types`. Returns false if a column has another.
     fn scan(&mut self, sql: &str, types: &[Type], visit: &mut dyn FnMut(Vec<ArrayRef>) -> Result<()>) -> Result<bool>;
+
+    /// Ends what earlier writers of the pipeline have open, which may hold locks. This client is now its writer.
+    fn evict_writers(&mut self, _pipeline: &str) -> Result<()> {
+        Ok(())
+    }
 
     fn has_savepoints(&self) -> bool;
 

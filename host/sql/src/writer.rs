@@ -15,6 +15,7 @@ use crate::rows::Rows;
 use crate::spool::{Batch, Spool};
 use crate::staging::{Chunks, Stager, whole_rows};
 use crate::statistics::Figures;
+use crate::target::name_column;
 use crate::{Client, Field, Options};
 
 /// One table's changes, in order. `landed` is a copy, whose clock counts once they are committed.
@@ -129,7 +130,9 @@ impl Writer<'_> {
 
         let (started, is_durable) = (Instant::now(), self.journal.is_some() && is_live);
         let goes_straight = !is_durable && self.goes_straight(&work.landed, &table);
-        let staged = Stager { client: self.client, ledger: self.ledger, is_durable }.stage(&effect, goes_straight)?;
+        let staged = Stager { client: self.client, ledger: self.ledger, is_durable }
+            .stage(&effect, goes_straight)
+            .map_err(|error| name_column(error, &table))?;
         let (rows, options) = (Rows::new(self.client.dialect(), &work.landed, &table), self.options.of(&table));
         let steps = Applier { rows, effect: &effect, options: &options, is_sequel }.steps(&staged);
         self.figures.stage += started.elapsed();

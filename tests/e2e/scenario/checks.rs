@@ -26,8 +26,9 @@ pub fn contents(source: &Database, tables: &[String]) -> String {
 /// The tables of the target, its bookkeeping and unfinished copies included, that have `word` in a row.
 pub fn tables_with(word: &str, pipeline: &Pipeline) -> Result<Vec<String>, String> {
     let searches = pipeline.query(&format!(
-        r#"SELECT format('SELECT ''{{1}}'' FROM "{{0}}"."{{1}}" AS whole_row WHERE whole_row::text LIKE ''%{word}%''',
-               table_schema, table_name) AS search FROM information_schema.tables"#
+        r#"SELECT 'SELECT ' || chr(39) || table_name || chr(39) || ' FROM "' || table_schema || '"."' || table_name
+               || '" AS whole_row WHERE whole_row::text LIKE ' || $$'%{word}%'$$ AS search
+           FROM information_schema.tables WHERE table_schema NOT IN ('pg_catalog', 'information_schema')"#
     ))?;
     Ok(pipeline.query(&searches.lines.join(" UNION "))?.lines)
 }

@@ -1,4 +1,4 @@
-//! Plays each file of `tests/scenarios` eight ways. `tests/README.md` describes the format.
+//! Plays each file of `tests/scenarios` sixteen ways. `tests/README.md` describes the format.
 
 mod checks;
 mod kafka_settings;
@@ -18,23 +18,32 @@ use tailrace_tests::repository;
 macro_rules! in_each_way {
     ($play:expr) => {
         $crate::scenario::in_each_way! { $play;
-            direct_once_clean: Direct Once Clean,
-            direct_live_killed: Direct Live Killed,
-            kafka_once_killed: Kafka Once Killed,
-            kafka_live_clean: Kafka Live Clean,
-            // The four above have every pair of choices.
-            #[ignore = "`make e2e` runs it"] direct_once_killed: Direct Once Killed,
-            #[ignore = "`make e2e` runs it"] direct_live_clean: Direct Live Clean,
-            #[ignore = "`make e2e` runs it"] kafka_once_clean: Kafka Once Clean,
-            #[ignore = "`make e2e` runs it"] kafka_live_killed: Kafka Live Killed,
+            direct_once_clean_duckdb: Direct Once Clean Duckdb,
+            direct_live_killed_postgres: Direct Live Killed Postgres,
+            kafka_once_killed_duckdb: Kafka Once Killed Duckdb,
+            kafka_live_clean_postgres: Kafka Live Clean Postgres,
+            // The four above have every pair of choices, but that the target goes with the mode.
+            #[ignore = "`make e2e` runs it"] direct_once_clean_postgres: Direct Once Clean Postgres,
+            #[ignore = "`make e2e` runs it"] direct_once_killed_duckdb: Direct Once Killed Duckdb,
+            #[ignore = "`make e2e` runs it"] direct_once_killed_postgres: Direct Once Killed Postgres,
+            #[ignore = "`make e2e` runs it"] direct_live_clean_duckdb: Direct Live Clean Duckdb,
+            #[ignore = "`make e2e` runs it"] direct_live_clean_postgres: Direct Live Clean Postgres,
+            #[ignore = "`make e2e` runs it"] direct_live_killed_duckdb: Direct Live Killed Duckdb,
+            #[ignore = "`make e2e` runs it"] kafka_once_clean_duckdb: Kafka Once Clean Duckdb,
+            #[ignore = "`make e2e` runs it"] kafka_once_clean_postgres: Kafka Once Clean Postgres,
+            #[ignore = "`make e2e` runs it"] kafka_once_killed_postgres: Kafka Once Killed Postgres,
+            #[ignore = "`make e2e` runs it"] kafka_live_clean_duckdb: Kafka Live Clean Duckdb,
+            #[ignore = "`make e2e` runs it"] kafka_live_killed_duckdb: Kafka Live Killed Duckdb,
+            #[ignore = "`make e2e` runs it"] kafka_live_killed_postgres: Kafka Live Killed Postgres,
         }
     };
-    ($play:expr; $($(#[$attribute:meta])? $name:ident: $route:ident $mode:ident $weather:ident,)*) => {$(
+    ($play:expr; $($(#[$attribute:meta])? $name:ident: $route:ident $mode:ident $weather:ident $target:ident,)*) => {$(
         #[test]
         $(#[$attribute])?
         fn $name() {
             use $crate::scenario::{Mode, Way, Weather};
-            $play(Way { route: tailrace_tests::Route::$route, mode: Mode::$mode, weather: Weather::$weather });
+            use tailrace_tests::{Route, Target};
+            $play(Way { route: Route::$route, mode: Mode::$mode, weather: Weather::$weather, target: Target::$target });
         }
     )*};
 }

@@ -1,5 +1,7 @@
 //! A step is a word at the start of a line, the rest of that line, and the indented lines below it.
 
+use tailrace_tests::Target;
+
 pub struct Scenario {
     pub oldest_postgres: Option<u32>,
     /// Each with its line number.
@@ -26,10 +28,16 @@ pub enum Step {
     Fails { words: Vec<String>, sql: String },
 }
 
-pub fn parse(text: &str) -> Scenario {
+/// Leaves out the steps that name another target.
+pub fn parse(text: &str, target: Target) -> Scenario {
     let mut scenario = Scenario { oldest_postgres: None, steps: Vec::new() };
     let mut lines = (1..).zip(text.lines()).filter(|(_, line)| !line.is_empty() && !line.starts_with('#')).peekable();
     while let Some((number, line)) = lines.next() {
+        let (only, line) = match line.split_once(": ") {
+            Some(("duckdb", line)) => (Target::Duckdb, line),
+            Some(("postgres", line)) => (Target::Postgres, line),
+            _ => (target, line),
+        };
         let (word, rest) = line.split_once(' ').unwrap_or((line, ""));
         let mut body = Vec::new();
         while let Some((_, line)) = lines.next_if(|(_, line)| line.starts_with("  ")) {
@@ -38,6 +46,7 @@ pub fn parse(text: &str) -> Scenario {
         let whole = format!("{rest}\n{}", body.join("\n"));
         let list = || rest.split_terminator(", ").map(String::from).collect();
         let step = match word {
+            _ if only != target => continue,
             "needs-postgres" => {
                 scenario.oldest_postgres = Some(rest.parse().unwrap());
                 continue;

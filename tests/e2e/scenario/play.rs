@@ -7,7 +7,7 @@ use super::servers::Lease;
 use super::{checks, seed};
 
 pub fn play(name: &str, text: &str, way: Way) {
-    let (scenario, server) = (parse(text), Lease::take());
+    let (scenario, server) = (parse(text, way.target), Lease::take());
     let source = Database::on(server.0.clone());
     if let Some(oldest) = scenario.oldest_postgres
         && source.finds(&format!("SELECT 1 WHERE current_setting('server_version_num')::int >= {oldest}0000")).is_err()

@@ -1,9 +1,9 @@
-//! Keeps the pipeline up with the source, in one of the eight ways.
+//! Keeps the pipeline up with the source, in one of the sixteen ways.
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use tailrace_tests::{Database, Outcome, Pipeline, Process, Route, Signal, ensure, eventually};
+use tailrace_tests::{Database, Outcome, Pipeline, Process, Route, Signal, Target, ensure, eventually};
 
 use super::killer::Killer;
 use crate::assert_ok;
@@ -16,6 +16,7 @@ pub struct Way {
     pub route: Route,
     pub mode: Mode,
     pub weather: Weather,
+    pub target: Target,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -73,7 +74,7 @@ impl Runner {
             log_seen: 0,
             marks: 0,
             marks_arrived: 0,
-            pipeline: Pipeline::new(&source, way.route),
+            pipeline: Pipeline::new(&source, way.route).on(way.target, &source),
             source,
         };
         if way.mode == Mode::Live {

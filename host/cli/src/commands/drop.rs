@@ -15,16 +15,15 @@ pub fn drop(pipeline: &Pipeline, yes: bool) -> Result<()> {
         let kafka = tailrace_kafka::Admin(cluster);
         kafka.possessions().map(|topics| (kafka, topics))
     };
-    // An outage of Kafka is just when the slot fills the source's disk, so it must not keep the slot from going.
+    // An outage of Kafka or the target is just when the slot fills the source's disk, so it must not keep the slot from going.
     let kafka = pipeline.cluster().and_then(|cluster| cluster.map(listed).transpose());
     let topics = kafka.iter().flatten().flat_map(|(_, topics)| topics);
-    let target =
-        pipeline.spec.target.as_ref().map(|_| pipeline.target_path()).transpose()?.filter(|path| path.exists());
+    let target = pipeline.spec.target.as_ref().map_or(Ok(None), |_| pipeline.checkpoint_place());
 
     let mut possessions = source.possessions()?;
     possessions.extend(topics.map(|topic| format!("topic {topic}")));
-    possessions.extend(target.iter().map(|path| format!("checkpoint in {} (its tables stay)", path.display())));
-    if possessions.is_empty() && kafka.is_ok() {
+    possessions.extend(target.iter().flatten().map(|place| format!("checkpoint in {place} (its tables stay)")));
+    if possessions.is_empty() && kafka.is_ok() && target.is_ok() {
         say("nothing to remove");
         return Ok(());
     }
@@ -36,6 +35,7 @@ pub fn drop(pipeline: &Pipeline, yes: bool) -> Result<()> {
     source.remove()?;
     let removed = kafka.and_then(|kafka| kafka.map(|(kafka, topics)| kafka.remove(&topics)).transpose());
     removed.map_err(|error| error.within("the source is clean; run this again for the topics and the checkpoint"))?;
+    let target = target.map_err(|error| error.within("the source is clean; run this again for the checkpoint"))?;
     target.map(|_| pipeline.sink()?.forget()).transpose()?;
     say("removed");
     Ok(())

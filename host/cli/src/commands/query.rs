@@ -2,7 +2,7 @@ use std::io::{self, BufWriter, Write};
 
 use comfy_table::{CellAlignment, Table, presets};
 use tailrace_core::{Error, Result, fatal};
-use tailrace_duckdb::{Access, Answer, Kind, Nested};
+use tailrace_sql::{Answer, Kind, Nested};
 
 use crate::pipeline::Pipeline;
 
@@ -15,7 +15,7 @@ pub enum Format {
 
 pub fn query(pipeline: &Pipeline, sql: &str, format: Format) -> Result<()> {
     let nested = if format == Format::Jsonl { Nested::AsJson } else { Nested::AsText };
-    let answer = pipeline.target(Access::Read)?.ask(sql, nested)?;
+    let answer = pipeline.ask(sql, nested)?;
     let mut out = BufWriter::new(io::stdout().lock());
     match format {
         Format::Table => table(answer, &mut out)?,

@@ -20,6 +20,9 @@ pub fn refresh(pipeline: &Pipeline, tables: Vec<String>) -> Result<()> {
     };
     let request = Request::refresh(patterns, "a refresh was asked for");
     if pipeline.spec.target.is_none() {
+        if pipeline.spec.kafka.is_none() {
+            return Err(fatal!("the pipeline runs on another machine, or from another file; run this there"));
+        }
         onlooker.ask(&request)?;
         say("asked for the copy; the pipeline has no target, so this does not wait for it");
         return Ok(());

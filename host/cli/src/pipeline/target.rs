@@ -2,43 +2,101 @@
 
 use std::path::PathBuf;
 
-use tailrace_core::{Result, fatal};
+use tailrace_core::{Result, State, fatal};
 use tailrace_duckdb::{Access, DuckDb};
-use tailrace_sql::{Commits, Inspector, Options, SqlSink, TableOptions};
+use tailrace_postgres_target::PostgresTarget;
+use tailrace_sql::{Answer, Client, Commits, Inspector, Nested, Options, SqlSink, TableOptions};
 
 use super::Pipeline;
-use crate::spec::{OnError, TableSpec, TargetKind, TargetMode};
+use crate::spec::{OnError, TableSpec, TargetKind, TargetMode, TargetSpec};
+
+pub(super) enum Address<'a> {
+    Duckdb(PathBuf),
+    /// It may hold a password.
+    Postgres(&'a str),
+}
 
 impl Pipeline {
     pub fn requests_path(&self) -> Result<PathBuf> {
         self.beside_target("requests")
     }
 
+    /// A file by which the commands on this machine reach each other. For a server, it is beside the pipeline's file.
     pub(super) fn beside_target(&self, ending: &str) -> Result<PathBuf> {
-        Ok(self.target_path()?.with_added_extension(format!("{}.{ending}", self.spec.name.0)))
+        let neighbour = match self.address()? {
+            Address::Duckdb(path) => path,
+            Address::Postgres(_) => self.path.clone(),
+        };
+        let moved = self.target_spec()?.state_path.as_ref().zip(neighbour.file_name());
+        let moved = moved.map(|(folder, name)| self.folder.join(folder).join(name));
+        Ok(moved.unwrap_or(neighbour).with_added_extension(format!("{}.{ending}", self.spec.name.0)))
     }
 
-    pub fn target_path(&self) -> Result<PathBuf> {
-        Ok(self.folder.join(&self.target_spec()?.path))
+    pub(super) fn address(&self) -> Result<Address<'_>> {
+        let TargetSpec { kind, path, url, .. } = self.target_spec()?;
+        Ok(match kind {
+            TargetKind::Duckdb => Address::Duckdb(self.folder.join(path.clone().unwrap_or_default())),
+            TargetKind::Postgres => Address::Postgres(url.as_deref().unwrap_or_default()),
+        })
     }
 
-    pub fn target(&self, access: Access) -> Result<DuckDb> {
-        let TargetKind::Duckdb = self.target_spec()?.kind;
-        DuckDb::open(&self.target_path()?, access, &self.stop)
+    /// Whether commands on this machine can read the target, and reach the process that captures for it.
+    pub fn is_target_here(&self) -> Result<bool> {
+        Ok(match self.address()? {
+            Address::Duckdb(path) => path.exists(),
+            Address::Postgres(_) => self.spec.kafka.is_some() || self.requests_path()?.exists(),
+        })
+    }
+
+    /// Whether the target knows of a sink that runs on another machine.
+    pub fn has_remote_writer(&self) -> Result<bool> {
+        match self.address()? {
+            Address::Postgres(url) if self.spec.kafka.is_some() && !self.requests_path()?.exists() => {
+                PostgresTarget::for_reading(url, &self.stop)?.has_writer(&self.spec.name.0)
+            }
+            _ => Ok(false),
+        }
+    }
+
+    /// Where the target may have a checkpoint, in words.
+    pub fn checkpoint_place(&self) -> Result<Option<String>> {
+        Ok(match self.address()? {
+            Address::Duckdb(path) => path.exists().then(|| path.display().to_string()),
+            Address::Postgres(_) => {
+                self.inspector()?.filter(|target| target.state != State::default()).map(|_| "the target".into())
+            }
+        })
+    }
+
+    /// Runs a user's own query, which cannot write.
+    pub fn ask(&self, sql: &str, nested: Nested) -> Result<Answer> {
+        match self.address()? {
+            Address::Duckdb(path) => DuckDb::open(&path, Access::Read, &self.stop)?.ask(sql, nested),
+            Address::Postgres(url) => PostgresTarget::for_reading(url, &self.stop)?.ask(sql, nested),
+        }
     }
 
     pub fn sink(&self) -> Result<SqlSink> {
         let options = self.options()?;
-        Ok(SqlSink::new(Box::new(self.target(Access::Write)?), options))
+        let client: Box<dyn Client> = match self.address()? {
+            Address::Duckdb(path) => Box::new(DuckDb::open(&path, Access::Write, &self.stop)?),
+            Address::Postgres(url) => Box::new(PostgresTarget::for_writing(url, &self.stop)?),
+        };
+        Ok(SqlSink::new(client, options))
     }
 
     /// `None` if there is no target yet.
     pub fn inspector(&self) -> Result<Option<Inspector>> {
         let options = self.options()?;
-        self.target_path()?.exists().then(|| Inspector::open(Box::new(self.target(Access::Read)?), options)).transpose()
+        let client: Box<dyn Client> = match self.address()? {
+            Address::Duckdb(path) if !path.exists() => return Ok(None),
+            Address::Duckdb(path) => Box::new(DuckDb::open(&path, Access::Read, &self.stop)?),
+            Address::Postgres(url) => Box::new(PostgresTarget::for_inspecting(url, &self.stop)?),
+        };
+        Inspector::open(client, options).map(Some)
     }
 
-    fn options(&self) -> Result<Options> {
+    pub(super) fn options(&self) -> Result<Options> {
         let (target, usual) = (self.target_spec()?, Options::new(&self.spec.name.0));
         let table = |(table, spec): (&String, &TableSpec)| {
             let TableSpec { mode, name, create, sort, partition, .. } = spec;

@@ -60,8 +60,13 @@ fn parse(text: &str, path: &Path, purpose: Purpose, variables: Variables) -> Res
     }
     let misplaced = |(at, message): Mistake| fatal!("{}: {message}", place(at));
     document.get_mut().get_mut("source").map_or(Ok(()), nest_by_type).map_err(misplaced)?;
+    let target_at = document.get_ref().get("target").map_or(0, |target| target.span().start);
     let spec = Spec::deserialize(toml::de::Deserializer::from(document));
     let mut spec = spec.map_err(|error| unset.get("name").map_or_else(|| explain(error), |unset| fatal!("{unset}")))?;
+    spec.target
+        .as_ref()
+        .and_then(super::TargetSpec::mistake)
+        .map_or(Ok(()), |mistake| Err(misplaced((target_at, mistake.into()))))?;
     if !unset.contains_key("tables") {
         spec.tables.values().try_for_each(|table| check_table(table, &spec.source)).map_err(misplaced)?;
     }
@@ -203,6 +208,12 @@ mod tests {
             ),
             ("name = 'shop'", "", "shop.toml:1: the key name is missing"),
             ("path = 'shop.duckdb'", "", "shop.toml:6: the key path is missing"),
+            ("'duckdb'", "'postgres'", "shop.toml:6: the key url is missing"),
+            (
+                "path =",
+                "mode = 'continuous'\npath =",
+                "shop.toml:6: DuckDB has no continuous mode; remove the target's `mode`, or use a Postgres target",
+            ),
             ("'shop'", "'My Shop'", "shop.toml:1: a name is 1 to 50 lower-case letters, digits and underscores"),
             ("'${URL}'", "'hunter2", "shop.toml:4: invalid literal string, expected `'`"),
         ] {
