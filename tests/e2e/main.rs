@@ -12,6 +12,7 @@ mod documents;
 mod faults;
 mod files;
 mod gaps;
+mod landing;
 mod languages;
 mod mistakes;
 mod overrides;

@@ -1,5 +1,4 @@
-//! Times `pg_recvlogical` and Tailrace as they drain one backlog of changes, each run from a slot of its own. Then
-//! `verify` against the first load, and the memory that one huge transaction takes.
+//! The benchmark: `routes` compares the ways from source to target, and `cycles` and `tables` the work of a sink.
 //!
 //! | Variable          | Default  | Meaning                                                     |
 //! |-------------------|----------|-------------------------------------------------------------|
@@ -8,91 +7,36 @@
 //! | `BENCH_RUNS`      | 3        | Runs of each contender, in turn; the median is reported     |
 //! | `BENCH_FILTER_AT` | capture  | Where the pipeline through Kafka has its filter             |
 //! | `BENCH_HUGE_ROWS` | 10000000 | Rows that the one transaction inserts, run once; 0 skips it |
+//! | `BENCH_TABLES`    | 1000     | Tables in the part `tables`                                 |
+//! | `BENCH_PARTS`     | all      | Some of `routes`, `cycles` and `tables`                     |
 
 mod report;
+mod routes;
+mod sinks;
 
-use report::Runs;
-use tailrace_tests::{Database, Kafka, Outcome, Pipeline, Process, Route, postgres_tool, setting};
+use tailrace_tests::{Database, Outcome, Pipeline, setting};
 
 fn main() {
     let rows: u64 = setting("BENCH_ROWS", "2000000");
     let changes = setting::<u64>("BENCH_CHANGES", "1000000").next_multiple_of(100);
-    let runs: usize = setting("BENCH_RUNS", "3");
-    let filter_at: String = setting("BENCH_FILTER_AT", "capture");
-    let huge_rows: u64 = setting("BENCH_HUGE_ROWS", "10000000");
-    assert!(runs > 0, "BENCH_RUNS must be at least 1");
-    assert!(rows >= 140 && rows >= changes / 5, "BENCH_ROWS is too small for the backlog's deletes");
+    let parts: String = setting("BENCH_PARTS", "routes cycles tables");
+    assert!(rows >= 140 && rows >= changes / 4, "BENCH_ROWS is too small for the backlog's deletes");
 
-    eprintln!("Filling a table of {rows} rows");
-    let source = Database::isolated(&["shared_buffers=1GB", "max_wal_size=20GB", "checkpoint_timeout=1d"]);
-    let kafka = Kafka::start();
-    source.sql(include_str!("table.sql"));
-    source.sql(&format!("CALL add_events(0, {rows}); VACUUM (FREEZE, ANALYZE) events"));
-    source.sql("CREATE PUBLICATION baseline FOR TABLE events");
-
-    let filter = format!(
-        "[[transforms]]
-         plugin = 'filter'
-         at = '{filter_at}'
-         tables = ['public.events']
-         config = {{ where = 'amount >= 0' }}"
-    );
-    let pair = |source: &Database, suffix: &str| {
-        let named = |route| Pipeline::new(source, Route::Direct).with(&format!("name = '{route}_{suffix}'"));
-        [named("direct"), named("kafka").through(&kafka).with(&filter)]
-    };
-    let pipelines: Vec<_> = (0..runs).map(|run| pair(&source, &run.to_string())).collect();
-    let contenders = || ["direct", "through Kafka, filtered"].map(Runs::new);
-
-    let (mut first_loads, mut verifications) = (contenders(), contenders());
-    for (run, pair) in pipelines.iter().enumerate() {
-        eprintln!("First load {} of {runs}", run + 1);
-        for (results, pipeline) in first_loads.iter_mut().zip(pair) {
-            results.add(catch_up(pipeline, &source));
-        }
-        eprintln!("Verification {} of {runs}", run + 1);
-        for (results, pipeline) in verifications.iter_mut().zip(pair) {
-            let verdict = format!("public.events: equal, {rows} rows");
-            results.add(pipeline.command("verify", &[]).succeeds().prints(&[&verdict]));
-        }
-    }
-
-    eprintln!("Writing a backlog of {changes} changes");
-    for run in 0..runs {
-        source.sql(&format!("SELECT pg_create_logical_replication_slot('baseline_{run}', 'pgoutput')"));
-    }
-    source.sql(&format!("CALL write_backlog({}, {rows})", changes / 100));
-    let end = source.value("SELECT pg_current_wal_lsn()");
-    assert_eq!(source.value("SELECT count(*) FROM events"), (rows + changes / 10).to_string());
-    source.admin("CHECKPOINT");
-
-    let (mut baseline, mut drains) = (Runs::new("pg_recvlogical"), contenders());
-    for (run, pair) in pipelines.iter().enumerate() {
-        eprintln!("Drain {} of {runs}", run + 1);
-        baseline.add(receive_and_discard(&source, &format!("baseline_{run}"), &end));
-        for (results, pipeline) in drains.iter_mut().zip(pair) {
-            results.add(catch_up(pipeline, &source));
-        }
-    }
-
-    println!("\nMedians of {runs} runs, each from start to exit. CPU and memory are the client's, not the servers'.");
-    report::drains(changes, &baseline, &drains, &[1.0, 0.5]);
-    report::first_loads(rows, &first_loads);
-    report::verifications(rows, &verifications, &first_loads, 0.5);
-
-    if huge_rows > 0 {
-        eprintln!("\nWriting one transaction of {huge_rows} rows");
-        let source = Database::on(source.server.clone());
+    let empty = || Database::isolated(&["shared_buffers=1GB", "max_wal_size=20GB", "checkpoint_timeout=1d"]);
+    let filled = || {
+        eprintln!("Filling a table of {rows} rows");
+        let source = empty();
         source.sql(include_str!("table.sql"));
-        let pipelines = pair(&source, "huge");
-        pipelines.iter().for_each(|pipeline| _ = catch_up(pipeline, &source));
-        source.sql(&format!("CALL add_events(0, {huge_rows})"));
-        let mut transactions = contenders();
-        for (results, pipeline) in transactions.iter_mut().zip(&pipelines) {
-            // A copy would bring the same rows without the transaction.
-            results.add(catch_up(pipeline, &source).never_mentions("copying"));
+        source.sql(&format!("CALL add_events(0, {rows}); VACUUM (FREEZE, ANALYZE) events"));
+        source
+    };
+    for part in parts.split([' ', ',']) {
+        match part {
+            "routes" => routes::compare(filled(), rows, changes),
+            "cycles" => sinks::cycles(&filled(), rows, changes),
+            "tables" => sinks::tables(&empty(), setting("BENCH_TABLES", "1000")),
+            _ => panic!("BENCH_PARTS has no part {part}"),
         }
-        report::transactions(huge_rows, &transactions, 500.0);
     }
 }
 
@@ -101,11 +45,4 @@ fn catch_up(pipeline: &Pipeline, source: &Database) -> Outcome {
     let outcome = pipeline.run_once().succeeds();
     pipeline.mirrors_by_checksum(source, "public.events").unwrap_or_else(|complaint| panic!("{complaint}"));
     outcome
-}
-
-fn receive_and_discard(source: &Database, slot: &str, end: &str) -> Outcome {
-    let mut command = postgres_tool("pg_recvlogical");
-    command.args(["--dbname", &source.url(), "--slot", slot, "--endpos", end, "--file", "/dev/null"]);
-    command.args(["--start", "--no-loop", "-o", "proto_version=1", "-o", "publication_names=baseline"]);
-    Process::run(command.args(["-o", "binary=true"])).succeeds()
 }

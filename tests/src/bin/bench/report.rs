@@ -2,13 +2,13 @@ use tailrace_tests::Outcome;
 
 /// One contender's runs of one piece of work.
 pub struct Runs {
-    name: &'static str,
+    name: String,
     outcomes: Vec<Outcome>,
 }
 
 impl Runs {
-    pub fn new(name: &'static str) -> Self {
-        Self { name, outcomes: Vec::new() }
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), outcomes: Vec::new() }
     }
 
     pub fn add(&mut self, outcome: Outcome) {
@@ -37,7 +37,7 @@ impl Runs {
     }
 
     fn figures(&self, work: u64) -> String {
-        let (name, seconds) = (self.name, self.seconds());
+        let (name, seconds) = (&self.name, self.seconds());
         let rate = work as f64 / seconds;
         let cpu = self.median(|outcome| outcome.cpu.as_secs_f64());
         let megabytes = self.megabytes();
@@ -61,11 +61,9 @@ pub fn drains(changes: u64, baseline: &Runs, contenders: &[Runs], targets: &[f64
     }
 }
 
-pub fn first_loads(rows: u64, contenders: &[Runs]) {
-    println!("{}", header(format!("A first load of {rows} rows")));
-    for runs in contenders {
-        println!("{}", runs.figures(rows));
-    }
+pub fn rates<'a>(title: String, work: u64, contenders: impl IntoIterator<Item = &'a Runs>) {
+    println!("{}", header(title));
+    contenders.into_iter().for_each(|runs| println!("{}", runs.figures(work)));
 }
 
 /// Each against the first load by the same route.
@@ -81,5 +79,30 @@ pub fn transactions(rows: u64, contenders: &[Runs], target_megabytes: f64) {
     for runs in contenders {
         let verdict = verdict(runs.megabytes() < target_megabytes);
         println!("{}  under {target_megabytes} MB {verdict}", runs.figures(rows));
+    }
+}
+
+pub fn modes(changes: u64, burst: &Runs, continuous: &Runs) {
+    rates(format!("A backlog of {changes} changes"), changes, [burst, continuous]);
+    println!("Burst is {:.1} times as fast", continuous.seconds() / burst.seconds());
+}
+
+pub fn cycle_sizes(targets: [&str; 2], rates: impl Iterator<Item = (u64, [f64; 2])>) {
+    println!("\n{:<32}{:>12}{:>12}", "Changes a second in the sink", targets[0], targets[1]);
+    rates.for_each(|(size, [a, b])| println!("{:<32}{a:>12.0}{b:>12.0}", format!("A cycle of {size}")));
+}
+
+/// Each target in memory, and then spilling.
+pub fn spills(changes: u64, memory_bytes: u64, contenders: &[[Runs; 2]]) {
+    let (limit, title) =
+        (memory_bytes as f64 / 1e6 + 200.0, format!("One cycle of 10 x {:.0} MB", memory_bytes as f64 / 1e6));
+    println!("{}{:>8}  target", header(title), "ratio");
+    for [in_memory, spilling] in contenders {
+        println!("{}", in_memory.figures(changes));
+        println!(
+            "{}; under {limit:.0} MB {}",
+            spilling.against(in_memory, changes, 0.5),
+            verdict(spilling.megabytes() < limit)
+        );
     }
 }

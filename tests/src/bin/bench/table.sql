@@ -27,11 +27,11 @@ CREATE FUNCTION scattered(first bigint, how_many int, table_rows bigint) RETURNS
     RETURN ARRAY(SELECT n * 2147483647 % (table_rows / 2) * 2 FROM generate_series(first, first + how_many - 1) n);
 
 -- Transactions of 100 changes. Updates take even keys and deletes odd ones, so that each finds its row.
-CREATE PROCEDURE write_backlog(transactions bigint, table_rows bigint) LANGUAGE plpgsql AS $$
+CREATE PROCEDURE write_backlog(first bigint, transactions bigint, table_rows bigint) LANGUAGE plpgsql AS $$
 DECLARE
     keys bigint[];
 BEGIN
-    FOR turn IN 0..transactions - 1 LOOP
+    FOR turn IN first..first + transactions - 1 LOOP
         keys := scattered(turn * 70, 70, table_rows);
         UPDATE events SET amount = amount + 1, status = 'changed', updated_at = clock_timestamp() WHERE id = ANY (keys);
         CALL add_events(table_rows + turn * 20, 20);
