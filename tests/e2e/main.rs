@@ -18,6 +18,7 @@ mod mistakes;
 mod overrides;
 mod pace;
 mod prerequisites;
+mod quarantine;
 mod random;
 mod readers;
 mod refresh;

@@ -94,6 +94,9 @@ enum Command {
         #[arg(long)]
         table: Vec<String>,
     },
+    /// List, retry or discard the rows that a plugin or the target has rejected
+    #[command(subcommand)]
+    Quarantine(commands::quarantine::Command),
     /// Remove the pipeline's slot, publication, topics and checkpoint; the target's tables stay
     Drop {
         file: PathBuf,
@@ -148,6 +151,7 @@ fn execute(command: Command) -> Result<ExitCode> {
         }
         Command::Refresh { file, table } => commands::refresh::refresh(&Pipeline::load(&file, &stop)?, table)?,
         Command::Drop { file, yes } => commands::drop::drop(&Pipeline::load(&file, &stop)?, yes)?,
+        Command::Quarantine(command) => return commands::quarantine::execute(command, &stop),
         Command::Plugin(command) => return commands::plugin::execute(command, &stop),
     }
     Ok(ExitCode::SUCCESS)

@@ -22,8 +22,8 @@ pub struct Error {
     /// A target refuses some row, and would take the others.
     pub is_rejection: bool,
     message: String,
-    /// The table of the row that the message names, and the words that name it.
-    row: Option<(Arc<Table>, String)>,
+    /// The table of the row that the message names, the words that name it, and its `sequence`.
+    row: Option<(Arc<Table>, String, u64)>,
 }
 
 impl Error {
@@ -47,14 +47,30 @@ impl Error {
     /// Says at which row the error happened.
     pub fn in_row(self, changes: &Changes, row: usize) -> Self {
         let words = changes.describe(row);
-        Self { row: Some((changes.table.clone(), words.clone())), ..self.within(format_args!("in {words}")) }
+        let row = Some((changes.table.clone(), words.clone(), changes.stamps[row].sequence));
+        Self { row, ..self.within(format_args!("in {words}")) }
+    }
+
+    /// That of the row at fault, if one is.
+    pub fn sequence(&self) -> Option<u64> {
+        self.row.as_ref().map(|(.., sequence)| *sequence)
+    }
+
+    /// The message, without the words that name the row.
+    pub fn without_row(&self) -> String {
+        self.row.iter().fold(self.message.clone(), |text, (_, words, _)| text.replacen(&format!("in {words}: "), "", 1))
     }
 
     /// Takes the row's key out of the message if it is a secret, which the code that named it could not know.
     pub fn discreet(self, is_key_secret: impl Fn(&Table) -> bool) -> Self {
-        match self.row.as_ref().filter(|(table, _)| is_key_secret(table)) {
-            Some((table, words)) => {
-                Self::new(self.next, self.message.replace(words, &format!("a row of {}", table.name)))
+        match self.row.as_ref().filter(|(table, ..)| is_key_secret(table)) {
+            Some((table, words, sequence)) => {
+                let vague = format!("a row of {}", table.name);
+                Self {
+                    message: self.message.replace(words, &vague),
+                    row: Some((table.clone(), vague, *sequence)),
+                    ..self
+                }
             }
             None => self,
         }

@@ -34,9 +34,9 @@ pub use plugin::{
     Content, Conversion, FanOut, MOST_OUTPUT_BYTES, Output, OutputColumn, OutputRows, OutputTable, Plan, Plugin,
     Rejection, Transformer,
 };
-pub use request::{Request, Requests, Spoiled};
+pub use request::{Decision, Request, Requests, Spoiled, Ticket};
 pub use sieve::{Keys, Sieve, Sifted};
-pub use stage::{Claim, Commit, Effort, Pace, Rejected, Sink, Source};
+pub use stage::{Claim, Commit, Effort, MOST_REJECTED, Pace, Rejected, Sink, Source};
 pub use state::State;
 pub use table::{Column, Identity, Origin, Table, TableName};
 pub use types::{Scalar, Type};

@@ -14,6 +14,12 @@ pub trait Plugin {
     /// Differs whenever the plugin or its config may give other rows. It reveals neither.
     fn digest(&self) -> &str;
 
+    /// It may hold a secret, such as the key of a hash.
+    fn config(&self) -> &str;
+
+    /// Whether the message of a rejection may have a cell's value in it.
+    fn may_quote_values(&self) -> bool;
+
     fn prepare(&self, input: &Table, discovered: Option<&str>) -> Result<(Plan, Box<dyn Transformer>)>;
 }
 

@@ -26,7 +26,23 @@ impl Spoiled {
     }
 }
 
-/// What capture is asked for. A request that is repeated or late does no harm.
+/// A case in a stage's quarantine, as a command saw it. Heeding a request for it makes the ticket void.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ticket {
+    pub id: u64,
+    /// Microseconds since 1970.
+    pub since: i64,
+    pub retries: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Decision {
+    Retry,
+    Discard,
+}
+
+/// What a pipeline is asked for. A request that is repeated or late does no harm.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Request {
@@ -36,6 +52,8 @@ pub enum Request {
     Refresh { id: i64, tables: Vec<String>, cause: String },
     /// A checkpoint whose `Reach` is past this position, without delay.
     Barrier(u64),
+    /// Not for capture's source, but for the stages that hold these cases.
+    Review { id: i64, decision: Decision, cases: Vec<Ticket> },
 }
 
 impl Request {
@@ -47,14 +65,14 @@ impl Request {
     pub fn key(&self) -> String {
         match self {
             Self::Replace(Spoiled { origin, .. }) => format!("{} {}", origin.table.quoted(), origin.copy),
-            Self::Refresh { id, .. } => id.to_string(),
+            Self::Refresh { id, .. } | Self::Review { id, .. } => id.to_string(),
             Self::Barrier(_) => "barrier".into(),
         }
     }
 }
 
 pub trait Requests: Send + Sync {
-    /// A `Refresh` is durable once this returns. A stage repeats each `Replace` whenever it starts.
+    /// A user's request is durable once this returns. A stage repeats each `Replace` whenever it starts.
     fn ask(&self, request: &Request) -> Result<()>;
 
     /// The requests not taken before. The first call returns all that were made before it.

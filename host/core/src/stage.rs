@@ -73,10 +73,15 @@ pub struct Effort {
     pub transform: Duration,
 }
 
+/// A stage holds back no more keys than this, so a sink need find only one more.
+pub const MOST_REJECTED: usize = 1000;
+
 /// The changes to one key, in order, and why they cannot land.
 pub struct Rejected {
     pub changes: Vec<Changes>,
     pub cause: String,
+    /// It is their net effect that is rejected. Otherwise it is the first of them.
+    pub is_net: bool,
 }
 
 pub enum Commit {

@@ -139,6 +139,11 @@ pub struct Outputs {
 }
 
 impl Outputs {
+    pub fn extend(&mut self, later: Self) {
+        self.spoiled = self.spoiled.take().or(later.spoiled);
+        self.batches.extend(later.batches);
+    }
+
     pub fn tables(&self) -> Vec<Arc<Table>> {
         self.batches.iter().map(|batch| batch.table.clone()).collect()
     }
@@ -147,11 +152,15 @@ impl Outputs {
 pub struct Chain<'a> {
     pub transforms: &'a [Transform],
     steps: BTreeMap<String, Step>,
+    /// The transform at which the last run failed, if it did.
+    pub failed: usize,
+    /// What the transforms before it found. They will not find it again, so the next run tells it.
+    untold: Option<Spoiled>,
 }
 
 impl<'a> Chain<'a> {
     pub fn new(transforms: &'a [Transform]) -> Self {
-        Self { transforms, steps: BTreeMap::new() }
+        Self { transforms, steps: BTreeMap::new(), failed: 0, untold: None }
     }
 
     /// Starts afresh on all of an origin's tables, and forgets the columns that no transform cares for any more.
@@ -163,9 +172,16 @@ impl<'a> Chain<'a> {
         Ok(outputs)
     }
 
+    /// The tables that empty batches become.
+    pub fn shapes(&mut self, batches: Vec<Changes>, memory: &mut Memory) -> Result<Vec<Arc<Table>>> {
+        let outputs = self.run(batches, memory)?;
+        self.untold.clone_from(&outputs.spoiled);
+        Ok(outputs.tables())
+    }
+
     pub fn run(&mut self, batches: Vec<Changes>, memory: &mut Memory) -> Result<Outputs> {
         batches.iter().for_each(|batch| memory.meet(&batch.table.name, self.transforms));
-        let inputs = Outputs { batches, spoiled: None };
+        let inputs = Outputs { batches, spoiled: self.untold.take() };
         let outputs =
             (0..self.transforms.len()).try_fold(inputs, |inputs, index| self.run_one(index, inputs, memory))?;
         // With each batch, since any may bring a table that has just been discovered, here or in an earlier stage.
@@ -182,10 +198,12 @@ impl<'a> Chain<'a> {
             }
             let name = batch.table.name.clone();
             let made = self.step(index, batch, memory);
+            if made.is_err() {
+                (self.failed, self.untold) = (index, outputs.spoiled.take());
+            }
             let made =
                 made.map_err(|error| error.within(format_args!("plugin {} on {name}", transform.plugin.name())))?;
-            outputs.spoiled = outputs.spoiled.or(made.spoiled);
-            outputs.batches.extend(made.batches);
+            outputs.extend(made);
         }
         let mut names = BTreeSet::new();
         for name in outputs.batches.iter().map(|batch| &batch.table.name) {
@@ -197,11 +215,24 @@ impl<'a> Chain<'a> {
         Ok(outputs)
     }
 
-    fn step(&mut self, index: usize, batch: Changes, memory: &mut Memory) -> Result<Outputs> {
-        // Only this table's transforms count, so that adding one for another table moves nothing.
-        let (all, name) = (self.transforms, &batch.table.name);
+    /// `None` if that transform does not apply to the table.
+    pub fn step_for(&mut self, index: usize, table: &Arc<Table>, memory: &mut Memory) -> Result<Option<&Step>> {
+        if !memory.applies(&self.transforms[index], self.transforms, &table.name) {
+            return Ok(None);
+        }
+        self.step(index, Changes::empty(table.clone()), memory)?;
+        Ok(self.steps.get(&self.place(index, &table.name, memory)))
+    }
+
+    /// Only this table's transforms count, so that adding one for another table moves nothing.
+    fn place(&self, index: usize, name: &TableName, memory: &Memory) -> String {
+        let all = self.transforms;
         let earlier = all[..index].iter().filter(|transform| memory.applies(transform, all, name)).count();
-        let place = format!("{}/{earlier}", name.quoted());
+        format!("{}/{earlier}", name.quoted())
+    }
+
+    fn step(&mut self, index: usize, batch: Changes, memory: &mut Memory) -> Result<Outputs> {
+        let (all, place) = (self.transforms, self.place(index, &batch.table.name, memory));
         let learnt = memory.learnt.entry(place.clone()).or_default();
         let mut newly_planned = None;
         let step = match self.steps.entry(place) {
@@ -217,11 +248,12 @@ impl<'a> Chain<'a> {
                 entry.insert_entry(Step::new(batch.table.clone(), fitting)?).into_mut()
             }
         };
-        let outputs = step.apply(batch, learnt)?;
+        // The step goes on after a row that it rejects.
+        let outputs = step.apply(batch, learnt);
         memory.changed |= std::mem::take(&mut learnt.changed);
         if let Some(input) = newly_planned {
-            memory.changed |= memory.withheld.note(&all[index], &input, step, &outputs.tables());
+            memory.changed |= memory.withheld.note(&all[index], &input, step, &step.tables);
         }
-        Ok(outputs)
+        outputs
     }
 }

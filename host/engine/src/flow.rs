@@ -1,26 +1,47 @@
 //! Takes each source table's events through a stage's transforms, or holds them back.
 
+mod review;
+mod screening;
+
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use tailrace_core::{
     Boundary, Changes, Column, Event, NewCopy, Notice, Op, Origin, Patterns, Result, Spoiled, State, Table, TableName,
 };
 
+use self::review::Trial;
 use crate::Transform;
-use crate::chain::{Chain, Outputs};
+use crate::chain::{Chain, Memory, Outputs};
 use crate::lineage::{Lag, Lineage, Lineages, Standing, columns};
+use crate::quarantine::{Gate, Policy, Quarantine, Secrecy};
 use crate::suspects::suspects;
 
 pub struct Flow<'a> {
     lineages: Lineages<'a>,
     chains: BTreeMap<TableName, Chain<'a>>,
+    quarantine: Quarantine<'a>,
+    /// For the tables that have had changes held, each in its last shape.
+    secrecies: BTreeMap<TableName, (Arc<Table>, Rc<Secrecy>)>,
+    trials: Vec<Trial>,
 }
 
 impl<'a> Flow<'a> {
     /// Also returns the tables that wait for a copy, some of them because the pipeline's file has changed.
-    pub fn resume(transforms: &'a [Transform], selected: &'a Patterns, state: &State) -> Result<(Self, Vec<Spoiled>)> {
-        let mut flow = Self { lineages: Lineages::load(transforms, selected, state)?, chains: BTreeMap::new() };
+    pub fn resume(
+        transforms: &'a [Transform],
+        selected: &'a Patterns,
+        policy: Policy<'a>,
+        state: &State,
+    ) -> Result<(Self, Vec<Spoiled>)> {
+        let mut flow = Self {
+            lineages: Lineages::load(transforms, selected, state)?,
+            chains: BTreeMap::new(),
+            quarantine: Quarantine::load(policy, state)?,
+            secrecies: BTreeMap::new(),
+            trials: Vec::new(),
+        };
         let mut stale = Vec::new();
         for origin in flow.lineages.current().map(|lineage| lineage.origin.clone()).collect::<Vec<_>>() {
             let Some(lineage) = flow.lineages.get(&origin.table) else { continue };
@@ -48,8 +69,18 @@ impl<'a> Flow<'a> {
         self.lineages.get(&table.origin.table).is_some_and(|lineage| lineage.hides_key(table))
     }
 
-    pub fn save(&mut self, boundary: &mut Boundary) {
+    pub fn save(&mut self, boundary: &mut Boundary) -> Result<()> {
         self.lineages.save(boundary);
+        self.quarantine.save(boundary)
+    }
+
+    /// The sink has committed all that it was given.
+    pub fn settle(&mut self) {
+        self.trials.clear();
+    }
+
+    pub fn rows_held(&self) -> usize {
+        self.quarantine.held().count()
     }
 
     /// What the sink gets for one event of the source.
@@ -88,23 +119,48 @@ impl<'a> Flow<'a> {
         if spoiled.lacks_cells && inputs.iter().any(|table| self.hides_key(table)) {
             spoiled = Spoiled::for_lack_of_cells(&spoiled.origin, "a row");
         }
+        self.quarantine.void(|case| case.origin == spoiled.origin);
         let is_news = |lineage: &Lineage| lineage.origin == spoiled.origin && lineage.is_sound();
         self.stand(&spoiled.origin.table, is_news, Standing::Spoiled(spoiled.clone())).then_some(spoiled)
     }
 
     fn transform(&mut self, changes: Changes) -> Result<Vec<Event>> {
-        let (table, transforms) = (changes.table.origin.table.clone(), self.lineages.transforms);
-        let chain = self.chains.entry(table.clone()).or_insert_with(|| Chain::new(transforms));
-        let outputs = self.lineages.edit(&table, |lineage| {
+        match self.lineages.get(&changes.table.origin.table).map(|lineage| &lineage.standing) {
+            None | Some(Standing::Copying | Standing::Live) => self.screen(changes).and_then(|made| self.deliver(made)),
             // A spoiled copy's rows are still shown, so that the next one starts with all that they have to discover.
-            let is_telling = matches!(lineage.standing, Standing::Spoiled(_)) && changes.ops.first() == Some(&Op::Read);
-            let outputs = (lineage.is_sound() || is_telling).then(|| chain.run(vec![changes], &mut lineage.memory));
-            (outputs.transpose().map(|outputs| outputs.filter(|_| !is_telling)), lineage.memory.take_changed())
-        })??;
-        let Outputs { batches, spoiled } = outputs.unwrap_or_default();
+            Some(Standing::Spoiled(_)) if changes.ops.first() == Some(&Op::Read) => match self.run(changes) {
+                Err(error) if error.sequence().is_none() || !self.quarantine.policy.holds => Err(error),
+                _ => Ok(Vec::new()),
+            },
+            Some(_) => Ok(Vec::new()),
+        }
+    }
+
+    fn with_chain<T>(
+        &mut self,
+        origin: &TableName,
+        act: impl FnOnce(&mut Chain, &mut Memory) -> Result<T>,
+    ) -> Result<T> {
+        let chain = self.chains.entry(origin.clone()).or_insert_with(|| Chain::new(self.lineages.transforms));
+        self.lineages.edit(origin, |lineage| (act(chain, &mut lineage.memory), lineage.memory.take_changed()))?
+    }
+
+    fn run(&mut self, changes: Changes) -> Result<Outputs> {
+        self.with_chain(&changes.table.origin.table.clone(), |chain, memory| chain.run(vec![changes], memory))
+    }
+
+    /// What the sink gets of the transforms' outputs.
+    fn deliver(&mut self, Outputs { batches, mut spoiled }: Outputs) -> Result<Vec<Event>> {
+        let mut events = Vec::new();
+        for batch in batches.into_iter().filter(|batch| !batch.is_empty()) {
+            match self.quarantine.sift(Gate::Target, batch, &Secrecy::default())? {
+                Ok(passed) => events.extend((!passed.is_empty()).then_some(Event::Changes(passed))),
+                Err(cause) => spoiled = spoiled.or(Some(cause)),
+            }
+        }
         Ok(match spoiled {
             Some(spoiled) => self.spoil(spoiled).map(Notice::Spoiled).map(Event::Notice).into_iter().collect(),
-            None => batches.into_iter().filter(|batch| !batch.is_empty()).map(Event::Changes).collect(),
+            None => events,
         })
     }
 
@@ -121,6 +177,7 @@ impl<'a> Flow<'a> {
             None => lineage.passed = columns(&outputs).cloned().collect(),
         }
         let outputs = lineage.is_sound().then_some(outputs);
+        self.quarantine.void(|case| case.origin.table == origin.table);
         self.lineages.store(lineage);
         self.chains.insert(origin.table.clone(), chain);
         Ok(outputs)

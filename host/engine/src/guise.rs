@@ -111,6 +111,11 @@ impl Guise {
         computed.filter(|column| Use::of(column, &self.table, plan).fate() == Fate::Secret).collect()
     }
 
+    /// The true table's column for one of `table`'s.
+    pub fn true_place(&self, column: usize) -> Option<usize> {
+        self.places[column]
+    }
+
     pub fn true_name<'a>(&'a self, output: &'a str) -> &'a str {
         self.renamed.iter().find(|(old, _)| old == output).map_or(output, |(_, new)| new)
     }

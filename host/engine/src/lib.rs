@@ -7,6 +7,7 @@ mod flow;
 mod guise;
 mod lineage;
 mod planned;
+mod quarantine;
 mod rehearsal;
 mod rewrite;
 mod stage;
@@ -16,5 +17,6 @@ mod withheld;
 
 pub use chain::Transform;
 pub use lineage::{Lag, reach};
+pub use quarantine::{Case, Gate, Kept, Policy, cases};
 pub use rehearsal::{Course, Rehearsal, Run};
 pub use stage::{Ending, Progress, Stage};

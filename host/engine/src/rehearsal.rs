@@ -40,6 +40,11 @@ impl<'a> Rehearsal<'a> {
         self.lag(origin).is_none() && self.0.get(&origin.table).is_some_and(|it| it.memory.suits(self.0.transforms))
     }
 
+    /// The stage's copy of a table, and whether a run of the pipeline has more to do for it.
+    pub fn copy_of(&self, table: &TableName) -> Option<(&Origin, bool)> {
+        self.0.get(table).map(|lineage| (&lineage.origin, lineage.lag().is_some_and(|lag| !lag.needs_user)))
+    }
+
     /// The tables that the transforms have met, each after its source table.
     pub fn names(&self) -> impl Iterator<Item = (&TableName, &TableName)> {
         self.0.current().flat_map(|lineage| lineage.memory.names.iter().map(|name| (&lineage.origin.table, name)))

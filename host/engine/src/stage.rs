@@ -3,13 +3,13 @@
 use std::time::{Duration, Instant};
 
 use tailrace_core::{
-    BoundaryKind, Claim, Commit, Error, Event, Inbox, Next, Notice, Op, Patterns, Received, Rejected, Request,
-    Requests, Result, Signal, Sink, Source, Spoiled, TableName, fatal, feed,
+    BoundaryKind, Claim, Commit, Error, Event, Inbox, Next, Notice, Op, Patterns, Received, Request, Requests, Result,
+    Signal, Sink, Source, Spoiled, TableName, fatal, feed,
 };
 
 use crate::cycle::Cycle;
 use crate::flow::Flow;
-use crate::{Lag, Transform};
+use crate::{Lag, Policy, Transform};
 
 /// A source may read half a cycle ahead while the sink commits, within these bounds.
 const READ_AHEAD_BYTES: (usize, usize) = (4 << 20, 32 << 20);
@@ -42,6 +42,7 @@ pub struct Stage<'a> {
     pub selected: &'a Patterns,
     pub progress: Option<&'a dyn Progress>,
     pub ending: Ending,
+    pub policy: Policy<'a>,
 }
 
 impl Stage<'_> {
@@ -71,7 +72,8 @@ impl Stage<'_> {
         let mut sink = (self.sink)()?;
         let state = sink.open(*claim)?;
         claim.is_renewal = true;
-        let (mut flow, stale) = Flow::resume(self.transforms, self.selected, &state)?;
+        self.policy.requests.rewind();
+        let (mut flow, stale) = Flow::resume(self.transforms, self.selected, self.policy, &state)?;
         for spoiled in stale {
             self.request(&spoiled)?;
             sink.write(Event::Notice(Notice::Spoiled(spoiled)))?;
@@ -112,6 +114,8 @@ struct Pump<'a, 'f> {
 impl Pump<'_, '_> {
     /// Returns the tables that are not up to date, and whether all that arrived is committed.
     fn run(mut self) -> Result<(Vec<Lag>, bool)> {
+        // Before any change, so that a quarantine that is full can be emptied.
+        self.review()?;
         loop {
             let (asked, received) = (Instant::now(), self.inbox.receive(self.cycle.patience()));
             if self.cycle.awaits_source() {
@@ -129,6 +133,11 @@ impl Pump<'_, '_> {
         }
         self.commit()?;
         self.sink.rest(Duration::MAX)?;
+        match self.flow.rows_held() {
+            0 => {}
+            1 => log::warn!("{}: 1 row is held; see `tailrace quarantine list`", self.stage.name),
+            rows => log::warn!("{}: {rows} rows are held; see `tailrace quarantine list`", self.stage.name),
+        }
         Ok((self.flow.lags(), self.cycle.is_empty()))
     }
 
@@ -150,6 +159,14 @@ impl Pump<'_, '_> {
     fn pass(&mut self, event: Event) -> Result<()> {
         let (started, events) = (Instant::now(), self.flow.pass(event)?);
         self.cycle.effort.transform += started.elapsed();
+        self.send(events)
+    }
+
+    fn review(&mut self) -> Result<()> {
+        self.flow.review().and_then(|events| self.send(events))
+    }
+
+    fn send(&mut self, events: Vec<Event>) -> Result<()> {
         for event in events {
             if let Event::Notice(Notice::Spoiled(spoiled)) = &event {
                 self.stage.request(spoiled)?;
@@ -163,19 +180,20 @@ impl Pump<'_, '_> {
     fn commit(&mut self) -> Result<()> {
         let Some(mut boundary) = self.cycle.take_boundary() else { return Ok(()) };
         let (started, kind) = (Instant::now(), boundary.kind);
+        self.review()?;
         let summary = loop {
-            self.flow.save(&mut boundary);
+            self.flow.save(&mut boundary)?;
             match self.sink.commit(&boundary, self.cycle.effort)? {
                 Commit::Done(summary) => break summary,
                 Commit::Refused(spoiled) => self.pass(Event::Notice(Notice::Spoiled(spoiled)))?,
                 Commit::Rejected(rejected) => {
-                    let Some(Rejected { changes, cause }) = rejected.first() else { continue };
-                    let error =
-                        fatal!("{cause}; change the target's table, or mend the row and run `tailrace refresh`");
-                    return Err(changes.last().map_or(error.clone(), |last| error.in_row(last, last.len() - 1)));
+                    for rejected in rejected {
+                        self.flow.keep(rejected).and_then(|events| self.send(events))?;
+                    }
                 }
             }
         };
+        self.flow.settle();
         self.inbox.acknowledge(boundary.receipt);
         let changes = self.cycle.restart(kind);
         // A log commits many times a second; users watch the target's cycles.

@@ -39,7 +39,7 @@ pub struct Step {
     guise: Guise,
     pub known: Vec<Known>,
     plan: Plan,
-    tables: Vec<Arc<Table>>,
+    pub tables: Vec<Arc<Table>>,
     transformer: Box<dyn Transformer>,
     /// `Learnt` has this plan's work.
     is_on_record: bool,
@@ -56,6 +56,26 @@ impl Step {
 
     pub fn computed_secrets(&self) -> Vec<&Column> {
         self.guise.computed_secrets(&self.plan)
+    }
+
+    /// The input's columns that the plugin sees.
+    pub fn reads(&self) -> impl Iterator<Item = usize> {
+        self.plan.reads.iter().filter_map(|&column| self.guise.true_place(column))
+    }
+
+    /// Each output table, and for each of its columns the input's column whose values it gives away.
+    pub fn shows(&self) -> impl Iterator<Item = (Arc<Table>, Vec<Option<usize>>)> {
+        let source = |column: &OutputColumn| {
+            let revealed = column.content.conversion().filter(|conversion| conversion.is_revealing);
+            self.guise.true_place(column.content.kept().or(revealed.map(|conversion| conversion.source))?)
+        };
+        let sources = self.plan.tables.iter().map(move |table| table.columns.iter().map(source).collect());
+        self.tables.iter().cloned().zip(sources)
+    }
+
+    /// Whether there may be a row of which no table gets anything.
+    pub fn drops_rows(&self) -> bool {
+        self.plan.tables.iter().all(|table| table.fan_out != FanOut::One)
     }
 
     fn work(&self) -> Work {

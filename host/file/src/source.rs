@@ -120,7 +120,7 @@ impl Capture<'_> {
                 let patterns = Patterns::from(tables);
                 self.tables.iter_mut().filter(|(name, _)| patterns.matches(name)).for_each(|(_, it)| it.digest = None);
             }
-            Request::Refresh { .. } => {}
+            Request::Refresh { .. } | Request::Review { .. } => {}
             Request::Barrier(position) => self.stored.position = self.stored.position.max(position),
         }
         Ok(())

@@ -239,7 +239,7 @@ impl<'a> Tracker<'a> {
                 let tables: Vec<_> = self.tables.keys().filter(|table| patterns.matches(table)).cloned().collect();
                 tables.iter().try_for_each(|table| self.spoil(table, &cause))
             }
-            Request::Refresh { .. } => Ok(()),
+            Request::Refresh { .. } | Request::Review { .. } => Ok(()),
             Request::Barrier(position) => Ok(_ = self.barriers.insert(position)),
         }
     }

@@ -116,7 +116,7 @@ impl Writer<'_> {
             if (window.len() >= WINDOW && !is_amid_truncates) || turns.is_empty() {
                 self.send(works, std::mem::take(&mut window), &mut texts, &mut culprits)?;
             }
-            if !culprits.is_empty() && !self.options.finds_all_rejected {
+            if self.has_enough(&culprits) {
                 break;
             }
         }
@@ -168,7 +168,7 @@ impl Writer<'_> {
                             since,
                             cause: name_column(error, &loaded.changes.table).to_string(),
                         });
-                        if !self.options.finds_all_rejected {
+                        if self.has_enough(culprits) {
                             return Ok(());
                         }
                     }

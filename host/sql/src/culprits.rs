@@ -3,9 +3,10 @@
 
 use std::hash::BuildHasher;
 
-use tailrace_core::{Changes, Keys, Op, Result, Sieve, TableName};
+use tailrace_core::{Changes, Keys, MOST_REJECTED, Op, Result, Sieve, TableName};
 
 use crate::Client;
+use crate::layout::Mode;
 use crate::writer::{Halt, Work, Writer, around_truncates};
 
 /// A key whose changes cannot land, from the one with this `sequence` on.
@@ -36,39 +37,82 @@ impl Mark {
     }
 }
 
+/// The search in one table.
+#[derive(Default)]
+struct Search {
+    culprits: Vec<Culprit>,
+    /// The changes that have gone in, if they are to go in again after each rollback.
+    accepted: Option<Vec<Changes>>,
+}
+
 impl Writer<'_> {
+    /// Whether finding more would be of no use to the stage.
+    pub fn has_enough(&self, culprits: &[Culprit]) -> bool {
+        culprits.len() > if self.options.finds_all_rejected { MOST_REJECTED } else { 0 }
+    }
+
     /// The last of `works` has failed, and the transaction is back where it was before the first.
     pub fn find_culprits(&mut self, works: &mut [Work]) -> Result<Vec<Culprit>> {
-        let (Some((failed, earlier)), mut culprits) = (works.split_last_mut(), Vec::new()) else {
-            return Ok(Vec::new());
-        };
+        let Some((failed, earlier)) = works.split_last_mut() else { return Ok(Vec::new()) };
         for work in earlier.iter_mut().take(if self.client.has_savepoints() { usize::MAX } else { 0 }) {
             if let Err(Halt::Failed(error)) = self.apply(work) {
                 return Err(error);
             }
         }
-        for batches in self.spool.runs(&failed.batches.clone()) {
-            let mut sieve = Sieve::default();
-            culprits.iter().for_each(|culprit: &Culprit| sieve.hold(culprit.key.clone(), 0, 0));
-            let run = self.read(batches)?.iter().map(|batch| Ok(sieve.sift(batch)?.passed)).collect::<Result<_>>()?;
-            around_truncates(run)?.into_iter().try_for_each(|part| self.bisect(failed, part, 0, &mut culprits))?;
+        let culprits = self.search(failed, Search::default())?;
+        if !culprits.is_empty() || self.client.has_savepoints() {
+            return Ok(culprits);
         }
-        Ok(culprits)
+        // Two rows may clash only with each other, and a rollback took out the first before the second was tried.
+        Mark.undo(self.client)?;
+        self.search(failed, Search { accepted: Some(Vec::new()), ..Search::default() })
     }
 
-    fn bisect(&mut self, work: &mut Work, run: Vec<Changes>, depth: u64, culprits: &mut Vec<Culprit>) -> Result<()> {
-        if run.is_empty() || !(culprits.is_empty() || self.options.finds_all_rejected) {
-            return Ok(());
+    fn search(&mut self, work: &mut Work, mut search: Search) -> Result<Vec<Culprit>> {
+        for batches in self.spool.runs(&work.batches.clone()) {
+            let mut sieve = Sieve::default();
+            search.culprits.iter().for_each(|culprit| sieve.hold(culprit.key.clone(), 0, 0));
+            let run = self.read(batches)?.iter().map(|batch| Ok(sieve.sift(batch)?.passed)).collect::<Result<_>>()?;
+            around_truncates(run)?.into_iter().try_for_each(|part| self.bisect(work, part, 0, &mut search))?;
         }
+        Ok(search.culprits)
+    }
+
+    /// Leaves the run applied, or else returns the cause of its rejection, if there is one.
+    fn rehearse(
+        &mut self,
+        work: &mut Work,
+        run: &[Changes],
+        search: &mut Search,
+    ) -> Result<Result<(), Option<String>>> {
         let mark = Mark::set(self.client)?;
-        let cause = match self.apply_run(work, run.clone(), false) {
-            Ok(()) => return mark.keep(self.client),
+        let cause = match self.apply_run(work, run.to_vec(), false) {
+            Ok(()) => {
+                search.accepted.iter_mut().for_each(|accepted| accepted.extend_from_slice(run));
+                return mark.keep(self.client).map(Ok);
+            }
             Err(Halt::Failed(error)) if !error.is_rejection || run[0].ops[0] == Op::Truncate => return Err(error),
             Err(Halt::Failed(error)) => Some(error.to_string()),
             // Halving may have parted a row from the change that gave it its key.
             Err(Halt::Lacks(_)) => None,
         };
         mark.undo(self.client)?;
+        let accepted = search.accepted.as_deref().unwrap_or_default();
+        for alike in accepted.chunk_by(|a, b| a.table == b.table) {
+            for part in around_truncates(alike.to_vec())? {
+                if let Err(Halt::Failed(error)) = self.apply_run(work, part, false) {
+                    return Err(error);
+                }
+            }
+        }
+        Ok(Err(cause))
+    }
+
+    fn bisect(&mut self, work: &mut Work, run: Vec<Changes>, depth: u64, search: &mut Search) -> Result<()> {
+        if run.is_empty() || self.has_enough(&search.culprits) {
+            return Ok(());
+        }
+        let Err(cause) = self.rehearse(work, &run, search)? else { return Ok(()) };
 
         let (hasher, mut halves) = (foldhash::quality::FixedState::with_seed(depth), [Vec::new(), Vec::new()]);
         let (mut first, mut is_one_key) = (None, true);
@@ -84,11 +128,49 @@ impl Writer<'_> {
             }
         }
         if is_one_key {
-            let table = work.landed.source.clone();
-            culprits.extend(first.zip(cause).map(|(key, cause)| Culprit { table, key, since: 0, cause }));
+            if let Some((key, cause)) = first.zip(cause) {
+                let (since, cause) = self.first_rejected(work, &run, cause, search)?;
+                search.culprits.push(Culprit { table: work.landed.source.clone(), key, since, cause });
+            }
             return Ok(());
         }
         drop(run);
-        halves.into_iter().try_for_each(|half| self.bisect(work, half, depth + 1, culprits))
+        halves.into_iter().try_for_each(|half| self.bisect(work, half, depth + 1, search))
+    }
+
+    /// The `sequence` at which one key's changes are rejected, and why. A mirror takes only their net effect, but any
+    /// other table can have those before it.
+    fn first_rejected(
+        &mut self,
+        work: &mut Work,
+        run: &[Changes],
+        mut cause: String,
+        search: &mut Search,
+    ) -> Result<(u64, String)> {
+        let sequence =
+            |batch: &Changes, row: usize| batch.stamps[row + usize::from(batch.ops[row].leads_update())].sequence;
+        let mut sequences: Vec<_> =
+            run.iter().flat_map(|batch| (0..batch.len()).map(|row| sequence(batch, row))).collect();
+        sequences.dedup();
+        let (mut low, mut high) = (0, if work.landed.layout().mode == Mode::Mirror { 0 } else { sequences.len() - 1 });
+        while low < high {
+            let middle = low.midpoint(high);
+            // Without savepoints, what went in before may be gone.
+            let from = if self.client.has_savepoints() || search.accepted.is_some() { low } else { 0 };
+            let part = run.iter().map(|batch| {
+                let is_tried = |&row: &usize| (sequences[from]..=sequences[middle]).contains(&sequence(batch, row));
+                batch.take((0..batch.len()).filter(is_tried).map(|row| row as u32).collect())
+            });
+            let mut part = part.collect::<Result<Vec<_>>>()?;
+            part.retain(|batch| !batch.is_empty());
+            if from < low {
+                Mark.undo(self.client)?;
+            }
+            match if part.is_empty() { Ok(()) } else { self.rehearse(work, &part, search)? } {
+                Err(Some(earlier)) => (high, cause) = (middle, earlier),
+                _ => low = middle + 1,
+            }
+        }
+        Ok((sequences[low], cause))
     }
 }

@@ -46,7 +46,9 @@ pub struct SqlSink {
     /// The copies to give up, of which the stage has yet to hear; and the origins for which a journal has stored that.
     refused: Vec<Spoiled>,
     stored_refusals: BTreeSet<TableName>,
-    /// The keys whose changes the stage has taken back in this cycle.
+    /// The keys that the last attempt found at fault, by table.
+    rejected: Vec<(TableName, Sieve)>,
+    /// The keys whose rows the stage has taken back from this cycle's handover.
     excused: Vec<(TableName, Sieve)>,
     figures: Figures,
     statistics: Statistics,
@@ -57,7 +59,8 @@ impl SqlSink {
         let options = Arc::new(options);
         let (ledger, estate, spool) =
             (Ledger::new(&options.pipeline), Estate::new(options.clone()), Spool::new(&options));
-        let (references, pending, refused, stored_refusals, excused, figures, statistics) = Default::default();
+        let (references, pending, refused, stored_refusals, rejected, excused, figures, statistics) =
+            Default::default();
         Self {
             client,
             options,
@@ -68,6 +71,7 @@ impl SqlSink {
             pending,
             refused,
             stored_refusals,
+            rejected,
             excused,
             figures,
             statistics,

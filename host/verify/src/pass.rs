@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tailrace_core::{Audit, Changes, Result, Signal, Spoiled, Table, TableName};
-use tailrace_engine::{Course, Rehearsal};
+use tailrace_engine::{Case, Course, Rehearsal};
 use tailrace_sql::Inspector;
 
 use crate::overlay::Overlay;
@@ -38,6 +38,14 @@ struct Halfway<'a> {
     found: Tallies<'a>,
 }
 
+/// Says what the quarantine holds of a source table, if anything.
+fn quarantined(table: &TableName, cases: &[Case]) -> Option<String> {
+    let mut cases = cases.iter().filter(|case| case.origin.table == *table);
+    let Case { row, cause, .. } = cases.next()?;
+    let others = Some(cases.count()).filter(|&others| others > 0).map(|others| format!(", with {others} more"));
+    Some(format!("{row} is in quarantine{} ({cause}); see `tailrace quarantine list`", others.unwrap_or_default()))
+}
+
 impl<'a> Pass<'a> {
     pub fn run(&self, is_wanted: &dyn Fn(&TableName) -> bool) -> Result<Vec<(TableName, Outcome)>> {
         let mut audit = self.subject.audit(is_wanted)?;
@@ -52,8 +60,13 @@ impl<'a> Pass<'a> {
         let stages = self.subject.transforms().iter().zip(states.iter().chain([&target.state]));
         let stages = stages.map(|(transforms, state)| Rehearsal::new(transforms, self.subject.selected(), state));
         let (stages, damaged) = (stages.collect::<Result<Vec<_>>>()?, target.damaged()?);
-        let mut halfway = Vec::new();
+        let cases = states.iter().chain([&target.state]).map(tailrace_engine::cases);
+        let (cases, mut halfway) = (cases.collect::<Result<Vec<_>>>()?.concat(), Vec::new());
         for table in audit.tables() {
+            if let Some(cause) = quarantined(&table.name, &cases) {
+                outcomes.push(held_back((table.name.clone(), cause)));
+                continue;
+            }
             match self.read_target(&table, &stages, &damaged, &mut target)? {
                 Ok(read) => halfway.push(read),
                 Err(outcome) => outcomes.push((table.name.clone(), outcome)),
@@ -127,10 +140,17 @@ impl<'a> Pass<'a> {
         let (mut expected, mut overlay) = (Tallies::new(self.hasher, suspects), Overlay::new(changes));
         let mut add =
             |rows| read.course.transform(rows).map(|outputs| outputs.iter().for_each(|rows| expected.add(rows)));
-        if !audit.read(&read.table.name, &mut |rows| add(overlay.untouched(rows)?))? {
-            return Ok(Outcome::Altered);
+        let added = match audit.read(&read.table.name, &mut |rows| add(overlay.untouched(rows)?)) {
+            Ok(false) => return Ok(Outcome::Altered),
+            outcome => outcome.and_then(|_| overlay.finish()?.into_iter().try_for_each(add)),
+        };
+        match added {
+            Err(error) if error.sequence().is_some() => {
+                let cause = format!("a row of the source cannot be transformed: {error}");
+                return Ok(Outcome::Settled(Verdict::HeldBack(cause)));
+            }
+            added => added?,
         }
-        overlay.finish()?.into_iter().try_for_each(add)?;
         let differing = expected.differing(&read.found);
         Ok(match suspects {
             _ if differing.is_empty() => Outcome::Settled(Verdict::Equal(expected.rows())),

@@ -29,6 +29,14 @@ impl Plugin for WasmPlugin {
         &self.digest
     }
 
+    fn config(&self) -> &str {
+        &self.config
+    }
+
+    fn may_quote_values(&self) -> bool {
+        crate::standard::STANDARD.iter().all(|(name, ..)| *name != self.name)
+    }
+
     fn prepare(&self, input: &Table, discovered: Option<&str>) -> Result<(Plan, Box<dyn Transformer>)> {
         let order = Order { config: self.config.clone(), input: input.clone(), discovered: discovered.map(Into::into) };
         let prepared = order.prepare(&mut self.guest.borrow_mut())?;

@@ -2,6 +2,7 @@ pub mod check;
 pub mod drop;
 pub mod init;
 pub mod plugin;
+pub mod quarantine;
 pub mod query;
 pub mod refresh;
 pub mod run;

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use tailrace_core::{Error, Next, Request, Requests, Result, Severity, Signal, Sink, Source, TableName, fatal};
 
-use tailrace_engine::{Ending, Lag, Progress, Stage};
+use tailrace_engine::{Ending, Lag, Policy, Progress, Stage};
 use tailrace_kafka::{Cluster, Depth, KafkaSink, KafkaSource, Vigil};
 
 use crate::console::Copies;
 use crate::pipeline::Pipeline;
 use crate::preflight::Preflight;
 use crate::presence::Presence;
-use crate::spec::StageName;
+use crate::spec::{OnError, StageName};
 
 const MOST_ROUNDS: usize = 8;
 const ANSWER_PAUSE: Duration = Duration::from_millis(500);
@@ -154,6 +154,19 @@ impl Run<'_> {
                 None => Box::new(pipeline.sink()?),
             })
         };
+        let later = || {
+            let later = pipeline.stages().into_iter().filter(|&later| later > stage);
+            later
+                .flat_map(|later| pipeline.transform_specs(later))
+                .map(|(index, _)| pipeline.transform(index))
+                .collect()
+        };
+        let policy = Policy {
+            holds: pipeline.spec.target.as_ref().is_some_and(|target| target.on_error == OnError::Quarantine),
+            place: if pipeline.stages() == [stage] { (0, 1) } else { (stage as u64, StageName::Sink as u64 + 1) },
+            later: &later,
+            requests: &*pipeline.requests(self.cluster.clone())?,
+        };
         let stage = Stage {
             name: if self.cluster.is_some() { name } else { &pipeline.spec.name.0 },
             source: &source,
@@ -163,6 +176,7 @@ impl Run<'_> {
             selected: pipeline.selected(),
             progress: (self.stages.first() == Some(&stage)).then_some(&self.copies as &dyn Progress),
             ending,
+            policy,
         };
         let mut lags = stage.run(&pipeline.stop)?;
         if let Some(vigil) = &vigil {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use tailrace_core::{Commit, Rejected, Result, Sieve, State};
+use tailrace_core::{Changes, Commit, Rejected, Result, Sieve, State};
 
 use super::SqlSink;
 use crate::Commits;
@@ -13,7 +13,7 @@ use crate::estate::drop_table;
 use crate::handover::Handover;
 use crate::journal::{Journal, REFUSALS};
 use crate::layout::Mode;
-use crate::spool::Spool;
+use crate::spool::{Batch, Spool};
 use crate::statistics::Figures;
 use crate::writer::{Halt, Work, Writer};
 
@@ -38,6 +38,7 @@ impl SqlSink {
         let mut journal = (self.options.commits != Commits::Cycle).then(|| Journal::new(self.options.commits));
         self.ledger.begin(&mut *self.client)?;
         if let Some(setback) = self.apply(works, ordered, journal.as_mut())? {
+            self.drop_rejected()?;
             return Ok(Some(self.heed_setback(setback)));
         }
         for table in std::mem::take(&mut self.pending).into_values().flat_map(|pending| pending.reshaped) {
@@ -71,11 +72,17 @@ impl SqlSink {
         let (started, before, figures) = (Instant::now(), self.estate.clone(), self.figures);
         self.ledger.begin(&mut *self.client)?;
         let Self { client, ledger, estate, spool, references, .. } = self;
-        let (works, spent) = Handover { client: &mut **client, ledger, estate, spool, references }.run()?;
+        let (mut works, spent) = Handover { client: &mut **client, ledger, estate, spool, references }.run()?;
+        for (table, mut sieve) in self.excused.clone() {
+            for work in works.iter_mut().filter(|work| work.landed.source == table) {
+                sift(&mut self.spool, &mut work.batches, &mut sieve)?;
+            }
+        }
         let setback = self.apply(works, Vec::new(), None)?;
         self.spool = Spool::new(&self.options);
         if let Some(setback) = setback {
             self.estate = before;
+            self.excused.append(&mut self.rejected);
             return Ok(Some(self.heed_setback(setback)));
         }
         let state = self.record(State::default())?;
@@ -102,15 +109,9 @@ impl SqlSink {
     fn apply(
         &mut self,
         mut works: Vec<Work>,
-        mut ordered: Vec<Work>,
+        ordered: Vec<Work>,
         journal: Option<&mut Journal>,
     ) -> Result<Option<Commit>> {
-        for (table, sieve) in self.excused.clone() {
-            let mut sieve = sieve;
-            for work in works.iter_mut().chain(&mut ordered).filter(|work| work.landed.source == table) {
-                self.sift(work, &mut sieve)?;
-            }
-        }
         let (mut figures, mark) = (self.figures, Mark::set(&mut *self.client)?);
         let Self { client, ledger, options, spool, .. } = self;
         let mut writer = Writer { client: &mut **client, ledger, options, spool, figures: &mut figures, journal };
@@ -136,24 +137,26 @@ impl SqlSink {
                 }
                 return Ok(None);
             }
-            Ok(culprits) => Commit::Rejected(self.excuse(works.into_iter().chain(ordered).collect(), culprits)?),
+            Ok(culprits) => Commit::Rejected(self.excuse(works, ordered, culprits)?),
             Err(Halt::Lacks(spoiled)) => Commit::Refused(*spoiled),
             Err(Halt::Failed(error)) => return Err(error),
         };
         self.client.execute("ROLLBACK").map(|_| Some(setback))
     }
 
-    /// Returns the culprits' changes, and leaves them out from here on.
-    fn excuse(&mut self, mut works: Vec<Work>, culprits: Vec<Culprit>) -> Result<Vec<Rejected>> {
+    /// Returns the culprits' changes, and notes their keys.
+    fn excuse(&mut self, works: Vec<Work>, ordered: Vec<Work>, culprits: Vec<Culprit>) -> Result<Vec<Rejected>> {
         let (mut sieves, mut rejected) = (BTreeMap::<_, Sieve>::new(), Vec::new());
         for (Culprit { table, key, since, cause }, case) in culprits.into_iter().zip(0..) {
+            let is_net =
+                works.iter().any(|work| work.landed.source == table && work.landed.layout().mode == Mode::Mirror);
             sieves.entry(table).or_default().hold(key, case, since);
-            rejected.push(Rejected { changes: Vec::new(), cause });
+            rejected.push(Rejected { changes: Vec::new(), cause, is_net });
         }
-        self.excused.extend(sieves.clone());
-        for work in &mut works {
+        self.rejected.extend(sieves.clone());
+        for mut work in works.into_iter().chain(ordered) {
             let Some(sieve) = sieves.get_mut(&work.landed.source) else { continue };
-            for (case, changes) in self.sift(work, sieve)? {
+            for (case, changes) in sift(&mut self.spool, &mut work.batches, sieve)? {
                 rejected[case as usize].changes.push(changes);
             }
         }
@@ -161,15 +164,32 @@ impl SqlSink {
         Ok(rejected)
     }
 
-    /// Leaves `work` with the changes that pass, and returns the others with their cases.
-    fn sift(&mut self, work: &mut Work, sieve: &mut Sieve) -> Result<Vec<(u64, tailrace_core::Changes)>> {
-        let mut held = Vec::new();
-        for batch in std::mem::take(&mut work.batches) {
-            let sifted = sieve.sift(&self.spool.load(&batch)?)?;
-            held.retain(|_| !sifted.is_cleared);
-            held.extend(sifted.held);
-            work.batches.extend((!sifted.passed.is_empty()).then(|| self.spool.push(sifted.passed)).transpose()?);
+    /// Lets go of the changes that have just been rejected. The stage may write others for the same keys.
+    fn drop_rejected(&mut self) -> Result<()> {
+        for (table, mut sieve) in std::mem::take(&mut self.rejected) {
+            for pending in self.pending.values_mut() {
+                for batches in pending.batches.iter_mut().filter(|batches| batches[0].table.name == table) {
+                    sift(&mut self.spool, batches, &mut sieve)?;
+                }
+                pending.batches.retain(|batches| !batches.is_empty());
+            }
         }
-        Ok(held)
+        Ok(())
     }
+}
+
+/// Leaves `batches` with the changes that pass, and returns the others with their cases.
+fn sift(spool: &mut Spool, batches: &mut Vec<Batch>, sieve: &mut Sieve) -> Result<Vec<(u64, Changes)>> {
+    let mut held = Vec::new();
+    for batch in std::mem::take(batches) {
+        let sifted = sieve.sift(&spool.load(&batch)?)?;
+        held.retain(|_| !sifted.is_cleared);
+        if sifted.held.is_empty() && !sifted.is_cleared {
+            batches.push(batch);
+            continue;
+        }
+        held.extend(sifted.held);
+        batches.extend((!sifted.passed.is_empty()).then(|| spool.push(sifted.passed)).transpose()?);
+    }
+    Ok(held)
 }
