@@ -68,6 +68,40 @@ impl Writer<'_> {
         self.search(failed, Search { accepted: Some(Vec::new()), ..Search::default() })
     }
 
+    /// A deferred constraint would fail the commit, and name no row. If one does not hold, all goes back to `mark` and
+    /// is tried set-wise, with `ordered` among `works`, while the constraints are checked at once.
+    pub fn check_deferred(
+        &mut self,
+        mark: Mark,
+        works: &mut Vec<Work>,
+        ordered: &mut Vec<Work>,
+    ) -> Result<Vec<Culprit>, Halt> {
+        const AT_ONCE: &str = "SET CONSTRAINTS ALL IMMEDIATE";
+        let has_users = works.iter().chain(&*ordered).any(|work| work.landed.layout().is_users);
+        if !has_users || !self.client.has_savepoints() || self.journal.is_some() {
+            return Ok(Vec::new());
+        }
+        let error = match self.client.execute(AT_ONCE) {
+            Err(error) if error.is_rejection => error,
+            outcome => return Ok(outcome.map(|_| Vec::new())?),
+        };
+        mark.undo(self.client)?;
+        self.client.execute(AT_ONCE)?;
+        works.append(ordered);
+        for work in works.chunks_mut(1) {
+            let mark = Mark::set(self.client)?;
+            match self.apply(&mut work[0]) {
+                Err(Halt::Failed(error)) if error.is_rejection => mark.undo(self.client)?,
+                outcome => {
+                    outcome.and_then(|()| Ok(mark.keep(self.client)?))?;
+                    continue;
+                }
+            }
+            return Some(self.find_culprits(work)?).filter(|culprits| !culprits.is_empty()).ok_or(error.into());
+        }
+        Err(error.into())
+    }
+
     fn search(&mut self, work: &mut Work, mut search: Search) -> Result<Vec<Culprit>> {
         for batches in self.spool.runs(&work.batches.clone()) {
             let mut sieve = Sieve::default();

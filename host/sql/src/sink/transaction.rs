@@ -109,7 +109,7 @@ impl SqlSink {
     fn apply(
         &mut self,
         mut works: Vec<Work>,
-        ordered: Vec<Work>,
+        mut ordered: Vec<Work>,
         journal: Option<&mut Journal>,
     ) -> Result<Option<Commit>> {
         let (mut figures, mark) = (self.figures, Mark::set(&mut *self.client)?);
@@ -118,7 +118,10 @@ impl SqlSink {
         let failure =
             works.iter_mut().enumerate().find_map(|(place, work)| writer.apply(work).err().map(|halt| (place, halt)));
         let outcome = match failure {
-            None => writer.apply_in_order(&ordered),
+            None => writer.apply_in_order(&ordered).and_then(|culprits| match culprits.is_empty() {
+                true => writer.check_deferred(mark, &mut works, &mut ordered),
+                false => Ok(culprits),
+            }),
             Some((place, Halt::Failed(error))) if error.is_rejection => {
                 mark.undo(writer.client)?;
                 writer.journal = None;
