@@ -2,15 +2,27 @@
 
 use std::time::Duration;
 
-use tailrace_tests::{Bank, Pipeline, Route, ensure, soak};
+use tailrace_tests::{Bank, Pipeline, Route, Target, ensure, soak};
 
 use crate::{assert_ok, on_both_routes};
 
 on_both_routes!(every_read_balances);
 fn every_read_balances(route: Route) {
     // Large, so that many transfers fall within the first load.
-    let mut bank = Bank::open(10);
-    let (pipeline, mut auditor) = (Pipeline::new(&bank.source, route), bank.auditor());
+    let bank = Bank::open(10);
+    let pipeline = Pipeline::new(&bank.source, route);
+    audit(bank, pipeline);
+}
+
+#[test]
+fn every_read_of_postgres_balances() {
+    let bank = Bank::open(1);
+    let pipeline = Pipeline::new(&bank.source, Route::Direct).on(Target::Postgres, &bank.source);
+    audit(bank, pipeline.with("target.mode = 'continuous'"));
+}
+
+fn audit(mut bank: Bank, pipeline: Pipeline) {
+    let mut auditor = bank.auditor();
     let mut run = pipeline.start();
     let mut catch_up = |made| {
         run.until(|| {

@@ -34,7 +34,7 @@ pub fn columns_of(client: &mut dyn Client, table: &TableName) -> Result<Columns>
     Ok(list_columns(client, Some(table))?.remove(&folded(client.dialect(), table)).unwrap_or_default())
 }
 
-/// The foreign keys between different tables, each as the child and the parent, folded.
+/// The foreign keys, each as the child and the parent, folded.
 #[derive(Clone, Default)]
 pub struct References(Vec<(TableName, TableName)>);
 
@@ -42,12 +42,7 @@ impl References {
     pub fn read(client: &mut dyn Client) -> Result<Self> {
         let rows = client.query(&client.dialect().list_references())?;
         let name = |parts: &[String]| folded(client.dialect(), &TableName::new(&parts[0], &parts[1]));
-        Ok(Self(
-            rows.iter()
-                .map(|row| (name(&row[..2]), name(&row[2..])))
-                .filter(|(child, parent)| child != parent)
-                .collect(),
-        ))
+        Ok(Self(rows.iter().map(|row| (name(&row[..2]), name(&row[2..]))).collect()))
     }
 
     /// Outside a cycle of keys, it is higher for a child than for its parent.
@@ -63,6 +58,10 @@ impl References {
                 self.0.iter().filter(|key| key.0 == *table || key.1 == *table).flat_map(|key| [&key.0, &key.1]),
             );
         })
+    }
+
+    pub fn refers_to_itself(&self, table: &TableName) -> bool {
+        self.0.iter().any(|key| key.0 == *table && key.1 == *table)
     }
 
     pub fn is_empty(&self) -> bool {

@@ -33,13 +33,14 @@ struct Change(Rc<Loaded>, usize);
 enum Statement {
     /// Unless the key is taken.
     Insert,
-    /// Finds the row by the old image if there is one, and sets the columns that are marked.
+    /// Sets the columns that are marked. A row that moves is found by its old key, or by its new one if a cascade of the
+    /// target's own has moved it.
     Update {
         moves: bool,
         sets: Vec<bool>,
     },
     Delete,
-    /// Deletes any other row that has the key which an update moves to.
+    /// Deletes any other row that has the key which an update is yet to move its row to.
     Vacate,
     Truncate,
 }
@@ -246,7 +247,12 @@ impl Writer<'_> {
                 self.pipeliner()?.delete_one(&target, &condition)
             }
             Statement::Delete => format!("DELETE FROM {target} t WHERE {}", ours(at(&new))),
-            Statement::Vacate => format!("DELETE FROM {target} t WHERE {} AND NOT ({})", ours(at(&new)), at(&old)),
+            Statement::Vacate => format!(
+                "DELETE FROM {target} t WHERE {} AND NOT ({}) AND EXISTS (SELECT 1 FROM {target} t WHERE {})",
+                ours(at(&new)),
+                at(&old),
+                ours(at(&old))
+            ),
             Statement::Insert if table.identity.is_key() => rows.insert(
                 rows.all().map(new),
                 &format!("WHERE NOT EXISTS (SELECT 1 FROM {target} t WHERE {})", ours(at(&new))),
@@ -260,7 +266,7 @@ impl Writer<'_> {
                 format!(
                     "UPDATE {target} t SET {} WHERE {}",
                     list(cells),
-                    ours(if *moves { at(&old) } else { at(&new) })
+                    ours(if *moves { format!("({} OR {})", at(&old), at(&new)) } else { at(&new) })
                 )
             }
         })

@@ -18,11 +18,11 @@ pub struct Difference<'a> {
 }
 
 impl Difference<'_> {
-    /// What goes, and then what comes or changes.
-    pub fn spool(&self, client: &mut dyn Client, spool: &mut Spool) -> Result<(Vec<Batch>, Vec<Batch>)> {
+    /// What goes, what changes, and what comes.
+    pub fn spool(&self, client: &mut dyn Client, spool: &mut Spool) -> Result<[Vec<Batch>; 3]> {
         let stamp = Stamp { committed_at: self.live.clock.floor, ..Stamp::default() };
         let (types, mut batches) =
-            (Vec::from_iter(self.table.columns.iter().map(|column| column.ty)), [Vec::new(), Vec::new()]);
+            (Vec::from_iter(self.table.columns.iter().map(|column| column.ty)), [Vec::new(), Vec::new(), Vec::new()]);
         if self.starts_over {
             let mut truncate = ChangesBuilder::new(self.table.clone());
             truncate.push_truncate(stamp);
@@ -33,7 +33,9 @@ impl Difference<'_> {
                 let mut changes = Changes::of_copy(self.table.clone(), arrays);
                 changes.ops.fill(op);
                 changes.stamps.fill(stamp);
-                spool.push(changes).map(|batch| batches[usize::from(op.is_new_image())].push(batch))
+                spool
+                    .push(changes)
+                    .map(|batch| batches[usize::from(op.is_new_image()) + usize::from(op == Op::Insert)].push(batch))
             })?;
             if !is_whole {
                 return Err(fatal!(
@@ -42,7 +44,7 @@ impl Difference<'_> {
                 ));
             }
         }
-        Ok(batches.into())
+        Ok(batches)
     }
 
     fn queries(&self, client: &dyn Client) -> Vec<(Op, String)> {

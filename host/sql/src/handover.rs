@@ -86,18 +86,19 @@ impl Handover<'_> {
                         && old.is_some_and(|old| !old.has_key_of(landed));
                     let difference =
                         Difference { live: landed, shadow: &shadow, table: shadow.table(&origin), starts_over };
-                    let (gone, come) = difference.spool(self.client, self.spool)?;
+                    let [gone, changed, come] = difference.spool(self.client, self.spool)?;
                     let work = |batches| Work { origin: origin.clone(), landed: landed.clone(), batches };
                     // A row must not go while another refers to it, and that one may be about to change.
-                    match self.references.relatives(&folded(self.client.dialect(), &landed.name)).len() > 1
-                        && landed.chosen.mode == Mode::Mirror
-                        && shadow.table(&origin).identity.is_key()
-                    {
-                        true => {
-                            departures.push(work(gone));
-                            arrivals.push(work(come));
-                        }
-                        false => arrivals.push(work([gone, come].concat())),
+                    let name = folded(self.client.dialect(), &landed.name);
+                    let is_ordered = landed.chosen.mode == Mode::Mirror && shadow.table(&origin).identity.is_key();
+                    if is_ordered && self.references.refers_to_itself(&name) {
+                        departures.push(work(gone));
+                        arrivals.extend([work(come), work(changed)]);
+                    } else if is_ordered && self.references.relatives(&name).len() > 1 {
+                        departures.push(work(gone));
+                        arrivals.push(work([changed, come].concat()));
+                    } else {
+                        arrivals.push(work([gone, changed, come].concat()));
                     }
                 }
                 spent.extend(shadow.shadow);
