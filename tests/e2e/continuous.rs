@@ -8,7 +8,7 @@ const TABLES: [&str; 5] = ["customers", "orders", "lines", "staff", "visits"];
 
 const SCHEMA: &str = "
     CREATE TABLE customers (id int PRIMARY KEY, email text UNIQUE);
-    CREATE TABLE orders (id int PRIMARY KEY, customer int NOT NULL REFERENCES customers ON UPDATE CASCADE);
+    CREATE TABLE orders (id int PRIMARY KEY, customer int NOT NULL REFERENCES customers ON UPDATE CASCADE DEFERRABLE);
     CREATE TABLE lines (sale int REFERENCES orders ON UPDATE CASCADE, n int, item text, PRIMARY KEY (sale, n));
     CREATE TABLE staff (id int PRIMARY KEY, boss int REFERENCES staff);";
 
@@ -73,6 +73,7 @@ fn play_constraints(route: Route) {
          INSERT INTO customers VALUES (3, 'c'); UPDATE orders SET customer = 3 WHERE id = 2; DELETE FROM customers WHERE id = 2;
          UPDATE customers SET id = 10 WHERE id = 1; UPDATE orders SET id = 10 WHERE id = 1;
          INSERT INTO staff VALUES (3, NULL); UPDATE staff SET boss = 3 WHERE id = 1; DELETE FROM staff WHERE id = 2;
+         BEGIN; SET CONSTRAINTS ALL DEFERRED; INSERT INTO orders VALUES (4, 4); INSERT INTO customers VALUES (4, 'd'); COMMIT;
          DELETE FROM visits WHERE ctid = '(0,1)';
          INSERT INTO staff SELECT i, i - 1 FROM generate_series(4, 5000) i",
     );

@@ -16,10 +16,11 @@ fn pipeline_of(source: &Database) -> (Pipeline, Arc<Database>) {
 #[test]
 fn each_command_works_with_few_rights() {
     let source = with_items(Database::shared());
-    let (pipeline, target) = pipeline_of(&source);
+    let target = Arc::new(Database::isolated(&[]));
+    let pipeline = Pipeline::new(&source, Route::Direct).into_postgres(target.clone());
     let role = &target.name;
     target.admin(&format!("REVOKE CREATE ON DATABASE {role} FROM {role}"));
-    pipeline.check().fails(&[&format!("GRANT CREATE ON DATABASE {role} TO {role};")]);
+    pipeline.check().exits(1).prints(&[&format!("GRANT CREATE ON DATABASE {role} TO {role};")]);
     target.admin(&format!("CREATE SCHEMA _tailrace AUTHORIZATION {role}"));
     pipeline.run_once().succeeds();
 
@@ -39,12 +40,19 @@ fn each_command_works_with_few_rights() {
         target.value("SELECT * FROM names, has_table_privilege('public', 'items', 'SELECT'), to_regclass('mine')"),
         "one | t | mine"
     );
+
+    // A table that is rewritten looks empty to an earlier snapshot.
+    let rewrite = target.begin("DROP VIEW names; ALTER TABLE items ALTER name TYPE text USING name || ''");
+    let mut verify = pipeline.spawn("verify", &[]);
+    verify.until(|| target.finds("SELECT 1 FROM pg_locks WHERE NOT granted AND relation = 'items'::regclass"));
+    rewrite.commit();
+    assert!(verify.wait().succeeds().stderr.contains("replaced or altered"));
     pipeline.command("drop", &["--yes"]).succeeds().prints(&["checkpoint in the target"]);
 
     pipeline.configure(&format!("target.url = '{}'", source.url()));
-    pipeline.check().fails(&["source's own database", "public"]).never_mentions(PASSWORD);
+    pipeline.check().exits(1).prints(&["source's own database", "public"]).never_mentions(PASSWORD);
     pipeline.configure(&format!("target.url = '{}'", target.url().replace(PASSWORD, "hunter2")));
-    pipeline.check().fails(&["the target's url"]).never_mentions("hunter2");
+    pipeline.check().exits(1).prints(&["the target's url"]).never_mentions("hunter2");
 }
 
 #[test]
@@ -60,15 +68,15 @@ fn a_users_types_keep_or_refuse_each_value() {
         "CREATE TYPE mood AS ENUM ('low'); CREATE DOMAIN code AS varchar(3);
          CREATE TABLE t (id smallint PRIMARY KEY, code code, mood mood, address inet, doc jsonb, price numeric(6, 1), hosts inet[])",
     );
-    pipeline.check().fails(&["column price", "numeric(6,1)"]);
+    pipeline.check().exits(1).prints(&["column price", "numeric(6,1)"]);
     target.sql("ALTER TABLE t ALTER price TYPE numeric");
     pipeline.run_once().succeeds();
     pipeline.command("verify", &[]).succeeds();
 
     source.sql("INSERT INTO t (id, code, mood) VALUES (2, 'long', NULL), (3, NULL, 'hush')");
-    pipeline.run_once().fails(&["public.t"]).never_mentions("hush");
+    pipeline.run_once().fails(&["public.t", "column mood"]).never_mentions("hush");
     target.sql("ALTER TYPE mood ADD VALUE 'hush'");
-    pipeline.run_once().fails(&["too long", "character varying(3)"]);
+    pipeline.run_once().fails(&["column code", "too long", "character varying(3)"]);
 }
 
 #[test]
@@ -93,6 +101,7 @@ fn a_frozen_writer_does_not_block_its_successor() {
     successor.until(|| pipeline.mirrors(&source, "public.items"));
     zombie.signal(Signal::CONT);
     assert!(!zombie.wait().status.success());
+    target.admin(&format!("SELECT pg_terminate_backend(pid) {ours}"));
     source.sql("INSERT INTO items VALUES (3, 'three')");
     successor.until(|| pipeline.mirrors(&source, "public.items"));
 }
@@ -126,4 +135,12 @@ fn a_small_batch_does_not_scan_a_large_table() {
         assert_eq!(rows_scanned(), before, "in {mode} mode");
     }
     assert_ok(pipeline.mirrors_by_checksum(&source, "public.keyless"));
+}
+
+#[test]
+fn a_value_that_postgres_lacks_is_refused_by_name() {
+    let pipeline = Pipeline::from_text("name = 'files'\nsource = { type = 'file', path = 'notes.jsonl' }")
+        .into_postgres(Database::shared().into());
+    std::fs::write(pipeline.folder().join("notes.jsonl"), "{\"id\": 1, \"body\": \"a\\u0000b\"}\n").unwrap();
+    pipeline.run_once().fails(&["public.notes", "column body", "NUL"]);
 }

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use tailrace_core::{Error, Next, fatal, transient};
 use tailrace_libpq::binary::Unfit;
 use tailrace_libpq::libpq::Failure;
-use tailrace_sql::rejection_in;
+use tailrace_sql::{rejection_by_type, rejection_in};
 
 pub fn unfit(column: &str, what: Unfit) -> Error {
     rejection_in(column, format_args!("Postgres cannot store {what}"))
@@ -25,7 +25,7 @@ pub fn explain(failure: Failure) -> Error {
             return place
                 .column
                 .as_ref()
-                .map_or_else(|| Error::rejection(&message), |name| rejection_in(name, &message));
+                .map_or_else(|| rejection_by_type(&message), |name| rejection_in(name, &message));
         }
         // Constraints, a view's check, a trigger's exception, and a value too large for an index.
         _ if place.is_raised || ["23", "44", "P0", "54000"].iter().any(|class| code.starts_with(class)) => {

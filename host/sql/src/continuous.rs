@@ -12,9 +12,9 @@ use std::time::Instant;
 use tailrace_core::{Changes, Identity, Keys, Op, Reader, Result, fatal};
 
 use crate::culprits::{Culprit, Mark};
+use crate::rejection::{cause_of, name_column};
 use crate::rows::{Rows, all_of, list};
 use crate::step::{Goal, Surprise};
-use crate::target::name_column;
 use crate::writer::{Halt, Work, Writer};
 use crate::{Call, Cell};
 
@@ -167,7 +167,7 @@ impl Writer<'_> {
                             table,
                             key: key(change),
                             since,
-                            cause: name_column(error, &loaded.changes.table).to_string(),
+                            cause: cause_of(&name_column(error, &loaded.changes.table), &works[loaded.work].landed),
                         });
                         if self.has_enough(culprits) {
                             return Ok(());

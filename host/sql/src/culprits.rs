@@ -7,6 +7,7 @@ use tailrace_core::{Changes, Keys, MOST_REJECTED, Op, Result, Sieve, TableName};
 
 use crate::Client;
 use crate::layout::Mode;
+use crate::rejection::cause_of;
 use crate::writer::{Halt, Work, Writer, around_truncates};
 
 /// A key whose changes cannot land, from the one with this `sequence` on.
@@ -126,7 +127,7 @@ impl Writer<'_> {
                 return mark.keep(self.client).map(Ok);
             }
             Err(Halt::Failed(error)) if !error.is_rejection || run[0].ops[0] == Op::Truncate => return Err(error),
-            Err(Halt::Failed(error)) => Some(error.to_string()),
+            Err(Halt::Failed(error)) => Some(cause_of(&error, &work.landed)),
             // Halving may have parted a row from the change that gave it its key.
             Err(Halt::Lacks(_)) => None,
         };

@@ -7,7 +7,7 @@ use crate::Client;
 use crate::catalog::{Columns, References, columns_of, folded};
 use crate::difference::Difference;
 use crate::estate::{Estate, drop_table};
-use crate::landing::{Family, Landed, Upkeep};
+use crate::landing::{Family, Landed, Role, Upkeep};
 use crate::layout::Mode;
 use crate::ledger::Ledger;
 use crate::reshaping::{Misfit, Tailor};
@@ -116,8 +116,13 @@ impl Handover<'_> {
         if new.chosen.is_users || !old.chosen.is_plain() {
             return Ok(!new.chosen.is_plain());
         }
+        // Rows cannot be matched by a key whose values have changed their type.
+        let key = |landed: &Landed| {
+            Vec::from_iter(landed.columns.iter().filter(|it| matches!(it.role, Role::Key(_))).map(|it| it.source.ty))
+        };
+        let has_key = old.has_key_of(new) && key(old).into_iter().zip(key(new)).all(|(old, new)| old.widens_to(new));
         let attachments =
-            self.client.dialect().list_attachments(&old.name).filter(|_| new.chosen.is_plain() && old.has_key_of(new));
+            self.client.dialect().list_attachments(&old.name).filter(|_| new.chosen.is_plain() && has_key);
         attachments.map_or(Ok(false), |query| self.client.query(&query).map(|rows| !rows.is_empty()))
     }
 

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use arrow_array::ArrayRef;
-use tailrace_core::{Error, Reader, Result, Scalar, Table, TableName, Type};
+use tailrace_core::{Error, Reader, Result, Scalar, TableName, Type};
 
 #[derive(Clone)]
 pub struct Field {
@@ -117,20 +117,6 @@ pub fn never_rounds(from: Type, to: Type) -> bool {
         _ => from.widens_to(to),
     };
     is_exact && from.list == to.list
-}
-
-/// For a value of one of `load`'s fields. The parameters of a `Call` go by `c0`, `c1` and so on.
-pub fn rejection_in(field: &str, cause: impl std::fmt::Display) -> Error {
-    Error::rejection(format!("column {field}: {cause}"))
-}
-
-/// Has a `rejection_in` a column that goes by its number name it.
-pub(crate) fn name_column(error: Error, table: &Table) -> Error {
-    let named = |message: String| {
-        let (number, cause) = message.strip_prefix("column ")?.strip_prefix(['c', 'k'])?.split_once(": ")?;
-        Some(rejection_in(&table.columns[number.parse::<usize>().ok()? % table.columns.len()].name, cause))
-    };
-    error.is_rejection.then(|| named(error.to_string())).flatten().unwrap_or(error)
 }
 
 /// An error that some row causes, such as a broken constraint or a value that cannot be stored, is an `Error::rejection`.

@@ -11,11 +11,11 @@ use crate::journal::Journal;
 use crate::landing::Landed;
 use crate::layout::Mode;
 use crate::ledger::Ledger;
+use crate::rejection::name_column;
 use crate::rows::Rows;
 use crate::spool::{Batch, Spool};
 use crate::staging::{Chunks, Stager, whole_rows};
 use crate::statistics::Figures;
-use crate::target::name_column;
 use crate::{Client, Field, Options};
 
 /// One table's changes, in order. `landed` is a copy, whose clock counts once they are committed.
