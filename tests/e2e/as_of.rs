@@ -1,16 +1,22 @@
 //! `query --as-of` reads history tables as the source had them.
 
-use tailrace_tests::{Database, Pipeline, Route, Rows};
+use tailrace_tests::{Database, Pipeline, Route, Rows, Target};
 
 use crate::{assert_ok, with_items};
 
 #[test]
 fn duckdb() {
-    let source = with_items(Database::shared());
-    history_is_read_under_its_usual_name(&source, &Pipeline::new(&source, Route::Direct));
+    history_is_read_under_its_usual_name(Target::Duckdb);
 }
 
-fn history_is_read_under_its_usual_name(source: &Database, pipeline: &Pipeline) {
+#[test]
+fn postgres() {
+    history_is_read_under_its_usual_name(Target::Postgres);
+}
+
+fn history_is_read_under_its_usual_name(target: Target) {
+    let source = with_items(Database::shared());
+    let pipeline = Pipeline::new(&source, Route::Direct).on(target, &source);
     source.sql("CREATE TABLE others (id int PRIMARY KEY); INSERT INTO others VALUES (1)");
     let ask = |sql: &str, time: &str| pipeline.command("query", &[sql, "--format", "csv", "--as-of", time]);
     pipeline.run_once().succeeds();

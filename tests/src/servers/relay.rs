@@ -26,6 +26,8 @@ struct State {
     connections: HashMap<usize, Connection>,
     marker: Option<&'static str>,
     is_closed: bool,
+    /// The bytes that clients have sent.
+    sent: usize,
 }
 
 struct Connection {
@@ -61,6 +63,15 @@ impl Relay {
         let connections = std::mem::take(&mut self.shared.state().connections);
         connections.values().for_each(|connection| _ = connection.client.shutdown(Shutdown::Both));
         ensure(!connections.is_empty(), "there is no connection to cut")
+    }
+
+    /// How many bytes clients have sent so far.
+    pub fn sent(&self) -> usize {
+        self.shared.state().sent
+    }
+
+    pub fn connections(&self) -> usize {
+        self.shared.state().connections.len()
     }
 
     /// Until [`Self::release`], stalls each connection on which the server sends `marker`, before the client has it.
@@ -106,7 +117,7 @@ impl Shared {
             _ = client.shutdown(Shutdown::Both).and(server.shutdown(Shutdown::Both));
         };
         thread::scope(|scope| {
-            scope.spawn(|| hang_up(pass(client, server, |_| {})));
+            scope.spawn(|| hang_up(pass(client, server, |bytes| self.state().sent += bytes.len())));
             // A marker may straddle two reads.
             let mut recent = Vec::new();
             hang_up(pass(server, client, |bytes| self.inspect(number, &mut recent, bytes)));

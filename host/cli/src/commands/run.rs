@@ -181,7 +181,9 @@ impl Run<'_> {
         let mut lags = stage.run(&pipeline.stop)?;
         if let Some(vigil) = &vigil {
             lags.extend(vigil.overdue.lock().unwrap().take().map(|table| {
-                let message = format!("{table} waits for a copy that does not come; see that capture is running and does not hold the table back");
+                let message = format!(
+                    "{table} waits for a copy that does not come; see that capture runs, and does not hold it back"
+                );
                 Lag { table, message, needs_user: true }
             }));
             // Capture takes a moment to answer what the stage has asked for.
