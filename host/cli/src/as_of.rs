@@ -14,8 +14,8 @@ use crate::pipeline::Pipeline;
 
 /// The words that may follow a table's name and are not its alias.
 const CLAUSES: &str = "anti asof cross except fetch for from full group having inner intersect join left limit natural \
-                       offset on order outer pivot positional qualify right select semi tablesample union unpivot using \
-                       where window";
+                       offset on order outer pivot positional qualify right select semi tablesample union unpivot \
+                       using where window";
 /// The words after which a table takes no alias.
 const STATEMENTS: &str = "describe summarize table";
 

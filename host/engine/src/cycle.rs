@@ -62,7 +62,9 @@ impl Cycle {
     pub fn reach(&mut self, mut boundary: Boundary) {
         self.demand = self.demand.max(boundary.demand);
         self.urgent |= boundary.demand == Demand::Now;
-        if self.pace.is_log || self.demand > Demand::Rarely || self.quiet() >= LONGEST_IDLENESS {
+        // What a sink has found wrong as it opened comes out at its first commit.
+        let is_overdue = self.last_commit.is_none() || self.quiet() >= LONGEST_IDLENESS;
+        if self.pace.is_log || self.demand > Demand::Rarely || is_overdue {
             self.opened.get_or_insert_with(Instant::now);
         }
         self.state.merge(std::mem::take(&mut boundary.state));

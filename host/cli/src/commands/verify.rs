@@ -67,11 +67,8 @@ impl<'a> Upstream<'a> {
             (Some(source), capture) => {
                 let (owner, last) = (&source.pipeline.as_ref().0, source.stage.into());
                 let is_owner = |it: &&Pipeline| it.spec.name.0 == *owner && it.log_written_by(last).is_some();
-                let needed = || {
-                    fatal!(
-                        "verify needs the source database and the transforms of {owner}; give that pipeline's file with --capture"
-                    )
-                };
+                let needed =
+                    || fatal!("verify needs the database and the transforms of {owner}; give its file with --capture");
                 (capture.filter(is_owner).ok_or_else(needed)?, last)
             }
         };
