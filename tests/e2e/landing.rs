@@ -185,5 +185,70 @@ fn a_cycle_that_is_killed_between_its_commits_is_finished_once() {
             "SELECT tablename FROM pg_tables WHERE schemaname = '_tailrace' AND tablename LIKE '%$%'",
             &[],
         );
+
+        // A step that can never run must not block the journal.
+        let mut run = pipeline.start();
+        source.sql("INSERT INTO a VALUES (3)");
+        run.until_it_logs("committed 1 changes");
+        target.sql("DROP TABLE b");
+        source.sql("INSERT INTO b VALUES (3)");
+        run.until(|| pipeline.mirrors(&source, "public.b"));
     }
+}
+
+on_both_targets!(a_new_copy_follows_renames_and_a_new_key);
+fn a_new_copy_follows_renames_and_a_new_key(target: Target) {
+    let source = Database::shared();
+    let each = |sql: &str| source.sql(&["past", "soft", "plain"].map(|table| sql.replace('#', table)).join(";"));
+    each("CREATE TABLE # (id text PRIMARY KEY, v int); INSERT INTO # VALUES ('1', 1)");
+    let pipeline = Pipeline::new(&source, Route::Direct).on(target, &source);
+    pipeline.configure("tables = { 'public.past'.mode = 'history', 'public.soft'.mode = 'soft-delete' }");
+    pipeline.run_once().succeeds();
+    execute(&pipeline, "CREATE INDEX mine ON public.plain (v)");
+    each("ALTER TABLE # RENAME v TO w; ALTER TABLE # ALTER id TYPE int USING id::int");
+    pipeline.run_once().succeeds();
+    let rows =
+        "SELECT id_old, id, w, _deleted::int FROM public.soft UNION ALL SELECT NULL, id, w, NULL FROM public.plain
+                UNION ALL SELECT id_old, id, w, (_valid_to IS NOT NULL)::int FROM public.past";
+    expect(
+        &pipeline,
+        rows,
+        &["1 | NULL | 1 | 1", "NULL | 1 | 1 | 0", "NULL | 1 | 1 | NULL", "1 | NULL | 1 | 1", "NULL | 1 | 1 | 0"],
+    );
+    if target == Target::Postgres {
+        expect(&pipeline, "SELECT count(*) FROM pg_indexes WHERE tablename = 'plain'", &["2"]);
+    }
+}
+
+#[test]
+fn a_users_log_goes_on_where_it_ends_and_stays_a_log() {
+    let source = Database::shared();
+    source.sql("CREATE TABLE t (id int PRIMARY KEY, v int); INSERT INTO t VALUES (1, 2)");
+    let pipeline =
+        Pipeline::new(&source, Route::Direct).with("tables.'public.t' = { mode = 'append', create = false }");
+    execute(&pipeline, "CREATE SCHEMA public; CREATE TABLE public.t (id int, v int, _op text, _committed_at timestamptz, _order bigint);
+                        INSERT INTO public.t VALUES (1, 1, 'insert', now(), 7)");
+    pipeline.run_once().succeeds();
+    pipeline.configure("tables.'public.t'.mode = 'mirror'");
+    pipeline.run_once().fails(&["holds what a new copy would not bring back"]);
+    expect(&pipeline, "SELECT v, _op, _order FROM public.t", &["1 | insert | 7", "2 | update | 8"]);
+}
+
+#[test]
+fn burst_mode_sets_off_no_cascade() {
+    let source = Database::shared();
+    let tables = "CREATE TABLE p (id int PRIMARY KEY, email text UNIQUE);
+                  CREATE TABLE c (id int PRIMARY KEY, p int REFERENCES p ON DELETE CASCADE);
+                  CREATE TABLE g (id int PRIMARY KEY, c int REFERENCES c ON DELETE CASCADE);";
+    source.sql(&format!("{tables} INSERT INTO p VALUES (1, 'a'), (2, 'b'), (3, 'c'); INSERT INTO c VALUES (1, 1); INSERT INTO g VALUES (1, 1)"));
+    let pipeline = Pipeline::new(&source, Route::Direct).on(Target::Postgres, &source);
+    pipeline.configure("tables = { 'public.p'.create = false, 'public.c'.create = false, 'public.g'.create = false }");
+    execute(&pipeline, tables);
+    pipeline.run_once().succeeds();
+    source.sql("UPDATE c SET p = 2; DELETE FROM p WHERE id = 1");
+    pipeline.run_once().succeeds();
+    assert_ok(pipeline.mirrors(&source, "public.g"));
+    source.sql("DELETE FROM p WHERE id = 3; INSERT INTO p VALUES (4, 'c')");
+    pipeline.command("refresh", &[]).succeeds();
+    assert_ok(pipeline.mirrors(&source, "public.p"));
 }

@@ -15,7 +15,7 @@ pub struct Applier<'a> {
     pub rows: Rows<'a>,
     pub effect: &'a Effect,
     pub options: &'a TableOptions,
-    /// An earlier run of this cycle has changed the table, perhaps within the same source transaction.
+    /// The run goes on with a source transaction that an earlier one began.
     pub is_sequel: bool,
 }
 
@@ -27,6 +27,11 @@ impl Applier<'_> {
         steps.extend(staged.partial.as_ref().map(|partial| self.complete(partial, &added)));
         if let Some(place) = net.truncate {
             let at = if times.is_empty() { String::new() } else { self.rows.instant(times.get(place)) };
+            if self.is_sequel && self.rows.landed.layout().mode == Mode::History {
+                let unseen =
+                    all_of(self.rows.alive().into_iter().chain([format!("{} = {at}", self.rows.own(VALID_FROM))]));
+                steps.push(Step::plain(format!("DELETE FROM {} t WHERE {unseen}", self.rows.target())));
+            }
             steps.push(Step::plain(self.removal(None, &at, Vec::new())));
         }
         match (staged.removed.as_ref().map(table), &self.rows.table.identity) {
@@ -107,7 +112,8 @@ impl Applier<'_> {
     fn remove(&self, removed: &str) -> Vec<Step> {
         let (rows, removals) = (&self.rows, &self.effect.net.removed);
         let same = self.same_key(rows.table.identity.group());
-        let is_counted = rows.table.identity.is_key() && !rows.table.filtered;
+        let undoes_rows = self.is_sequel && rows.landed.layout().mode == Mode::History;
+        let is_counted = rows.table.identity.is_key() && !rows.table.filtered && !undoes_rows;
         let step = |stored: Option<u64>| {
             let places = removals.iter().filter(|removal| stored.is_none_or(|stored| removal.stored == stored));
             let places: Vec<_> = places.map(|removal| removal.place).collect();
@@ -121,12 +127,12 @@ impl Applier<'_> {
             (!places.is_empty()).then(|| Step { attempts, goal, ..Step::default() })
         };
         let kinds: &[_] = if is_counted { &[Some(1), Some(0)] } else { &[None] };
-        let unseen = (self.is_sequel && rows.landed.layout().mode == Mode::History).then(|| {
-            let momentary = format!("{} = s.t0 AND {} = s.t0", rows.own(VALID_FROM), rows.own(VALID_TO));
-            let conditions = all_of(rows.ours().into_iter().chain([same.clone(), momentary]));
+        let unseen = undoes_rows.then(|| {
+            let conditions =
+                all_of(rows.alive().into_iter().chain([same.clone(), format!("{} = s.t0", rows.own(VALID_FROM))]));
             Step::plain(format!("DELETE FROM {} t USING {removed} s WHERE {conditions}", rows.target()))
         });
-        kinds.iter().copied().filter_map(step).chain(unseen).collect()
+        unseen.into_iter().chain(kinds.iter().copied().filter_map(step)).collect()
     }
 
     /// Not every target can delete some of a row's twins, so all go and the survivors are added again.
@@ -166,8 +172,9 @@ impl Applier<'_> {
         let (key, target) = (rows.table.identity.key(), rows.target());
         let same = || rows.ours().into_iter().chain([self.same_key(&key)]);
         let kind = |stored: u8| format!("s.n0 = {stored}");
-        // A key may have changed to one that is equal, such as 1.00 for 1.0.
-        let cells = list(rows.all().map(|column| format!("{} = {}", rows.name(column), rows.staged(column))));
+        // DuckDB takes an update that sets a key for a delete, which a foreign key forbids.
+        let set = rows.all().filter(|column| !key.contains(column) || key.len() == rows.all().len());
+        let cells = list(set.map(|column| format!("{} = {}", rows.name(column), rows.staged(column))));
         let update = |conditions| {
             format!("UPDATE {target} t SET {cells} FROM {added} s WHERE {}", all_of(same().chain(conditions)))
         };

@@ -60,6 +60,16 @@ impl References {
         })
     }
 
+    /// The tables that refer to this one, however indirectly.
+    pub fn descendants<'a>(&'a self, table: &'a TableName) -> BTreeSet<&'a TableName> {
+        let children =
+            |parent: &TableName| Vec::from_iter(self.0.iter().filter(|key| key.1 == *parent).map(|key| &key.0));
+        children(table)
+            .into_iter()
+            .flat_map(|child| reachable(child, |parent, found| found.extend(children(parent))))
+            .collect()
+    }
+
     pub fn refers_to_itself(&self, table: &TableName) -> bool {
         self.0.iter().any(|key| key.0 == *table && key.1 == *table)
     }

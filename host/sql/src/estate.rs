@@ -162,9 +162,9 @@ impl Estate {
             .collect();
         let wanted = self.options.destination(&table.name);
         if let Some((name, old)) = known.iter().find(|(name, old)| old.name == layout.name || *name == wanted) {
-            let is_compatible = old.is_plain()
-                || layout.is_users
-                || (!old.is_users && (old.mode, &old.source) == (layout.mode, &layout.source));
+            let keeps_all =
+                (old.mode, &old.source) == (layout.mode, &layout.source) && (layout.is_users || !old.is_users);
+            let is_compatible = old.is_plain() || keeps_all;
             return match is_compatible || !self.exists(name, client)? {
                 true => Ok(name.clone()),
                 false => Err(fatal!(

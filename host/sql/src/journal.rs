@@ -5,7 +5,7 @@
 //! some steps and deletes their entry, and the last stores the checkpoint. Whoever opens the target finishes the rest.
 
 use serde::{Deserialize, Serialize};
-use tailrace_core::{Result, Spoiled, State, TableName};
+use tailrace_core::{Next, Result, Spoiled, State, TableName};
 
 use crate::estate::drop_table;
 use crate::ledger::Ledger;
@@ -97,7 +97,7 @@ impl Journal {
                 .iter()
                 .try_fold(true, |goes_on, step| if goes_on { step.run(client, figures) } else { Ok(false) })
             {
-                Err(error) if error.is_rejection => Some(Spoiled::new(origin, error.to_string())),
+                Err(error) if error.next == Next::Stop => Some(Spoiled::new(origin, error.to_string())),
                 outcome => (!outcome?).then(|| entry.refusal.clone()),
             };
             done.remove(key(entry));

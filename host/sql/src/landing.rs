@@ -45,6 +45,8 @@ pub struct Landed {
     /// The columns that it is to have, while it has yet to drop or rename some.
     pub wanted: Option<Vec<Column>>,
     pub is_indexed: bool,
+    /// The name of the index on its key, if the pipeline has made one.
+    pub key_index: Option<String>,
     pub clock: Clock,
 }
 
@@ -100,9 +102,9 @@ pub fn create_table(dialect: &dyn Dialect, name: &TableName, fields: &[Field]) -
 impl Landed {
     /// It has no columns until it is fitted.
     pub fn new(table: &Table, name: TableName, shadow: Option<TableName>, chosen: Layout) -> Self {
-        let (source, has_null_keys, (columns, wanted, is_indexed, clock)) =
+        let (source, has_null_keys, (columns, wanted, is_indexed, key_index, clock)) =
             (table.name.clone(), table.has_null_keys, Default::default());
-        Self { source, name, shadow, chosen, columns, has_null_keys, wanted, is_indexed, clock }
+        Self { source, name, shadow, chosen, columns, has_null_keys, wanted, is_indexed, key_index, clock }
     }
 
     pub fn place(&self) -> &TableName {
@@ -143,12 +145,16 @@ impl Landed {
         Arc::new(Table { name: self.source.clone(), has_null_keys: self.has_null_keys, ..table })
     }
 
-    /// Whether rows are found by the same columns in both.
-    pub fn has_key_of(&self, other: &Self) -> bool {
-        let key = |landed: &Self| {
-            let key = landed.columns.iter().filter(|column| matches!(column.role, Role::Key(_) | Role::Index));
-            (landed.has_null_keys, key.map(|column| (column.name.clone(), column.role)).collect::<Vec<_>>())
+    /// Whether the rows of this table can be found by the keys of `newer`.
+    pub fn has_key_of(&self, newer: &Self) -> bool {
+        let (old, new) = (Vec::from_iter(self.key()), Vec::from_iter(newer.key()));
+        let is_same = |(old, new): (&&LandedColumn, &&LandedColumn)| {
+            (&old.name, old.role) == (&new.name, new.role) && old.source.ty.widens_to(new.source.ty)
         };
-        key(self) == key(other)
+        (self.has_null_keys, old.len()) == (newer.has_null_keys, new.len()) && old.iter().zip(&new).all(is_same)
+    }
+
+    pub fn key(&self) -> impl Iterator<Item = &LandedColumn> {
+        self.columns.iter().filter(|column| matches!(column.role, Role::Key(_) | Role::Index))
     }
 }

@@ -26,6 +26,7 @@ mod spool;
 mod staging;
 mod statistics;
 mod step;
+mod succession;
 mod target;
 mod writer;
 

@@ -1,6 +1,6 @@
 //! The DDL that keeps a landed table in shape. A table that is not plain never loses a column or its values.
 
-use tailrace_core::{Column, Error, Identity, Table, fatal};
+use tailrace_core::{Column, Error, Identity, Table, TableName, fatal};
 
 use crate::catalog::Columns;
 use crate::landing::{Landed, LandedColumn, Role, create_table, free_name};
@@ -56,11 +56,20 @@ impl Landed {
             (layout.mode == Mode::History).then(|| format!("{} IS NULL", dialect.identifier(crate::layout::VALID_TO)));
         let is_searched = !(layout.mode == Mode::Append && table.identity == Identity::Multiset);
         let by_key = is_searched.then_some((key, !is_hashed && layout.mode == Mode::Mirror, is_open));
-        let indexes = by_key.into_iter().chain([(sorted.map(indexed).collect(), false, None)]);
-        let create = |(expressions, is_primary_key, condition)| {
-            dialect.create_index(&Index { name: &name(), table: &self.name, expressions, is_primary_key, condition })
+        let create = |(expressions, is_primary_key, condition): (Vec<_>, _, _)| {
+            let (name, table) = (name(), &self.name);
+            let index = (!expressions.is_empty()).then_some(Index {
+                name: &name,
+                table,
+                expressions,
+                is_primary_key,
+                condition,
+            });
+            dialect.create_index(&index?).map(|create| (name, create))
         };
-        indexes.filter(|index| !index.0.is_empty()).filter_map(create).collect()
+        let [by_key, by_sort] = [by_key.unwrap_or_default(), (sorted.map(indexed).collect(), false, None)].map(create);
+        self.key_index = by_key.as_ref().map(|(name, _)| name.clone());
+        by_key.into_iter().chain(by_sort).map(|(_, create)| create).collect()
     }
 
     /// A query with a row if any of the source's rows has a value in this column.
@@ -161,6 +170,19 @@ impl Tailor<'_> {
         if self.existing.is_empty() && landed.layout().is_users {
             return Err(fatal!("the target has no table {name}; create it, or remove `create = false`"));
         }
+        let is_kept_in = |other: &Mode| {
+            let is_there = |column: &Column| {
+                self.existing.contains_key(&self.dialect.fold(&column.name))
+                    && table.columns.iter().all(|own| own.name != column.name)
+            };
+            *other != mode && !landed.chosen.is_users && other.bookkeeping().iter().all(is_there)
+        };
+        let modes = [Mode::SoftDelete, Mode::Append, Mode::History];
+        if let Some(other) = modes.into_iter().find(is_kept_in).filter(|_| landed.chosen.source.is_some()) {
+            return Err(fatal!(
+                "other pipelines keep {name} in mode \"{other}\"; use that mode, or give the table another `name`"
+            ));
+        }
         let ty = |column: &Column| self.dialect.column_type(column.ty);
         let is_lacking = |column: &Column| {
             let found = self.existing.get(&self.dialect.fold(&column.name));
@@ -231,6 +253,18 @@ impl Tailor<'_> {
                 .extend([self.rename(landed, &name, &self.unused_name(landed, &format!("{name}_old"), columns)), add]),
         }
         Ok(LandedColumn { stored_as, ..LandedColumn::new(name, column.clone()) })
+    }
+
+    /// Takes the pipeline's index off the key, and with it what a primary key demands of its columns.
+    pub fn drop_key(&self, landed: &Landed) -> Vec<String> {
+        let Some(name) = &landed.key_index else { return Vec::new() };
+        let constraint = self.alter(landed, format!("DROP CONSTRAINT IF EXISTS {}", self.dialect.identifier(name)));
+        let index = format!("DROP INDEX IF EXISTS {}", self.dialect.table(&TableName::new(&landed.name.schema, name)));
+        let present = landed.key().filter(|column| self.existing.contains_key(&self.dialect.fold(&column.name)));
+        let nullable = present.map(|column| {
+            self.alter(landed, format!("ALTER COLUMN {} DROP NOT NULL", self.dialect.identifier(&column.name)))
+        });
+        [constraint, index].into_iter().chain(nullable).collect()
     }
 
     pub fn drop_column(&self, landed: &Landed, name: &str) -> String {

@@ -216,9 +216,7 @@ impl Sink for SqlSink {
         let state = self.take_over(claim)?;
         self.estate = Estate::load(&state, self.options.clone(), self.client.dialect())?;
         self.ledger.sweep(&mut *self.client, &self.estate.shadows())?;
-        if self.options.tables.values().any(|table| table.is_users) {
-            self.references = References::read(&mut *self.client)?;
-        }
+        self.references = References::read(&mut *self.client)?;
         let stored: Vec<Spoiled> = state.tables(REFUSALS)?;
         self.stored_refusals = stored.iter().map(|refusal| refusal.origin.table.clone()).collect();
         self.estate.damaged(&mut *self.client)?.into_iter().chain(stored).for_each(|spoiled| self.refuse(spoiled));

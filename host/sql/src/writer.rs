@@ -60,7 +60,7 @@ pub struct Writer<'a> {
 
 impl Writer<'_> {
     pub fn apply(&mut self, work: &mut Work) -> Result<(), Halt> {
-        let (surprises, mut is_sequel) = ((self.figures.existing, self.figures.missing), false);
+        let (surprises, mut last_commit) = ((self.figures.existing, self.figures.missing), None);
         for batches in self.spool.runs(&work.batches.clone()) {
             let table = &batches[0].table;
             // A copy's rows replace none, and need no coalescing.
@@ -74,7 +74,9 @@ impl Writer<'_> {
             }
             let run = self.read(batches)?;
             for part in if work.landed.layout().mode == Mode::Mirror { vec![run] } else { around_truncates(run)? } {
-                self.apply_run(work, part, std::mem::replace(&mut is_sequel, true))?;
+                let commits = || part.iter().flat_map(|batch| &batch.stamps).map(|stamp| stamp.committed_at);
+                let is_sequel = std::mem::replace(&mut last_commit, commits().next_back()) == commits().next();
+                self.apply_run(work, part, is_sequel)?;
             }
         }
         // The log is replayed over a copy whose rows may be newer.

@@ -1,6 +1,6 @@
 //! The two transactions that change rows: a cycle's, and a handover's. Each returns a setback if it was rolled back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use tailrace_core::{Changes, Commit, Rejected, Result, Sieve, State};
@@ -29,9 +29,21 @@ impl SqlSink {
                 batches: batches.clone(),
             }));
         }
-        works.sort_by_cached_key(|work| self.references.rank(&folded(self.client.dialect(), &work.landed.name)));
+        let can_order = self.client.pipeliner().is_some();
+        let name = |work: &Work| folded(self.client.dialect(), &work.landed.name);
+        works.sort_by_cached_key(|work| self.references.rank(&name(work)));
+        // Out of order, a foreign key would refuse rows, or its cascade would delete some that are to stay.
+        let parents = works
+            .iter()
+            .map(name)
+            .map(|name| (self.references.descendants(&name).into_iter().cloned().collect::<Vec<_>>(), name));
+        let joined: BTreeSet<_> = parents
+            .filter(|(children, _)| !children.is_empty())
+            .flat_map(|(children, name)| children.into_iter().chain([name]))
+            .collect();
         let is_ordered = |work: &Work| {
-            self.options.is_continuous && work.landed.shadow.is_none() && work.landed.chosen.mode == Mode::Mirror
+            let is_live_mirror = work.landed.shadow.is_none() && work.landed.chosen.mode == Mode::Mirror;
+            is_live_mirror && (self.options.is_continuous || (can_order && joined.contains(&name(work))))
         };
         let (ordered, works) = works.into_iter().partition(is_ordered);
 
