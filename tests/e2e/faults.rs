@@ -52,8 +52,13 @@ fn a_frozen_broker_does_not_time_the_sender_out() {
 fn outlast_a_blockage(source: &Database, pipeline: &Pipeline, mut run: Process, unblock: impl FnOnce()) {
     let sender = || source.value("SELECT active_pid FROM pg_replication_slots WHERE NOT temporary");
     let first_sender = sender();
-    // 200 MB: more than the pipeline will hold in memory.
-    source.sql("INSERT INTO items SELECT n, repeat(md5(n::text), 50) FROM generate_series(2, 125000) n");
+    // 200 MB: more than a cycle, and what is read ahead of it.
+    for first in [2, 25001, 50001, 75001, 100001] {
+        source.sql(&format!(
+            "INSERT INTO items SELECT n, repeat(md5(n::text), 50) FROM generate_series({first}, {}) n",
+            first / 1000 * 1000 + 25000
+        ));
+    }
 
     let stuck = "SELECT pid FROM pg_stat_activity WHERE wait_event = 'WalSenderWriteData'";
     run.until(|| source.finds(stuck));

@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -12,7 +13,7 @@ use uuid::Uuid;
 
 use crate::dialect::DuckDialect;
 use crate::ffi::Connection;
-use crate::file::{Access, SharedFile, grow_memory, memory_limit};
+use crate::file::{Access, SharedFile, grow_memory, make_room_for_tables, memory_limit};
 
 /// Other programs cannot ask for the file, so it is closed after this long without work.
 const LINGER: Duration = Duration::from_secs(1);
@@ -22,12 +23,14 @@ pub struct DuckDb {
     pub(crate) dialect: DuckDialect,
     connection: Option<Connection>,
     last_used: Instant,
+    /// The tables that this cycle has appended to.
+    loaded: BTreeSet<TableName>,
 }
 
 impl DuckDb {
     pub fn open(path: &Path, access: Access, stop: &Signal) -> Result<Self> {
         let (file, dialect) = (SharedFile::new(path, access, stop)?, DuckDialect { catalog: String::new() });
-        let mut this = Self { file, dialect, connection: None, last_used: Instant::now() };
+        let mut this = Self { file, dialect, connection: None, last_used: Instant::now(), loaded: BTreeSet::new() };
         this.dialect.catalog = this.query("SELECT current_database()")?.concat().concat();
         Ok(this)
     }
@@ -65,6 +68,9 @@ impl Client for DuckDb {
         fields: &[Field],
         chunks: &mut dyn Iterator<Item = Result<Vec<ArrayRef>>>,
     ) -> Result<()> {
+        if self.loaded.insert(table.clone()) && make_room_for_tables(self.loaded.len()) {
+            self.execute(&format!("SET memory_limit = '{}'", memory_limit()))?;
+        }
         let (catalog, schema) = self.dialect.locate(&table.schema);
         let (catalog, schema) = (catalog.to_string(), schema.to_string());
         self.connection()?.append([&catalog, &schema, &table.name], fields, chunks).map_err(grow_memory)?;
@@ -92,6 +98,7 @@ impl Client for DuckDb {
     }
 
     fn give_way(&mut self, quiet: Duration) -> Result<()> {
+        self.loaded.clear();
         if self.connection.is_some() && (quiet >= LINGER || self.file.is_wanted()) {
             self.connection = None;
         }

@@ -24,6 +24,12 @@ pub fn memory_limit() -> String {
     format!("{}MiB", MEMORY_MB.load(Ordering::Relaxed))
 }
 
+/// Each table that a transaction appends to takes up to a megabyte until it ends. Returns whether the limit has risen.
+pub fn make_room_for_tables(tables: usize) -> bool {
+    let needed = tables.next_multiple_of(64) + 64;
+    MEMORY_MB.fetch_max(needed, Ordering::Relaxed) < needed
+}
+
 /// Turns a lack of memory into a retry with more.
 pub fn grow_memory(error: Error) -> Error {
     let double = |limit| (limit < MOST_MEMORY_MB).then_some(limit * 2);

@@ -7,17 +7,19 @@ mod types;
 
 use fastrand::Rng;
 
-use crate::scenario::{in_each_way, play, seed};
+use crate::scenario::{Way, play, seed};
 use table::{KINDS, Table};
 
 const ROUNDS: usize = 4;
 
-in_each_way!(|way| {
+include!(concat!(env!("OUT_DIR"), "/random.rs"));
+
+fn play_random(way: Way) {
     let seed = seed("random", way);
     let scenario = draw(&mut Rng::with_seed(seed));
     println!("# TAILRACE_SEED={seed}\n{scenario}");
     play("random", &scenario, way);
-});
+}
 
 fn step(head: &str, lines: impl IntoIterator<Item = String>) -> String {
     lines.into_iter().fold(format!("{head}\n"), |text, line| format!("{text}  {line}\n"))

@@ -13,49 +13,7 @@ use std::fs;
 pub use play::play;
 pub use runner::{Mode, Way, Weather};
 use tailrace_tests::repository;
-
-/// Declares a test for each way to play a scenario, which passes that way to `$play`.
-macro_rules! in_each_way {
-    ($play:expr) => {
-        $crate::scenario::in_each_way! { $play;
-            direct_once_clean_duckdb: Direct Once Clean Duckdb,
-            direct_live_killed_postgres: Direct Live Killed Postgres,
-            kafka_once_killed_duckdb: Kafka Once Killed Duckdb,
-            kafka_live_clean_postgres: Kafka Live Clean Postgres,
-            // The four above have every pair of choices, but that the target goes with the mode.
-            #[ignore = "`make e2e` runs it"] direct_once_clean_postgres: Direct Once Clean Postgres,
-            #[ignore = "`make e2e` runs it"] direct_once_killed_duckdb: Direct Once Killed Duckdb,
-            #[ignore = "`make e2e` runs it"] direct_once_killed_postgres: Direct Once Killed Postgres,
-            #[ignore = "`make e2e` runs it"] direct_live_clean_duckdb: Direct Live Clean Duckdb,
-            #[ignore = "`make e2e` runs it"] direct_live_clean_postgres: Direct Live Clean Postgres,
-            #[ignore = "`make e2e` runs it"] direct_live_killed_duckdb: Direct Live Killed Duckdb,
-            #[ignore = "`make e2e` runs it"] kafka_once_clean_duckdb: Kafka Once Clean Duckdb,
-            #[ignore = "`make e2e` runs it"] kafka_once_clean_postgres: Kafka Once Clean Postgres,
-            #[ignore = "`make e2e` runs it"] kafka_once_killed_postgres: Kafka Once Killed Postgres,
-            #[ignore = "`make e2e` runs it"] kafka_live_clean_duckdb: Kafka Live Clean Duckdb,
-            #[ignore = "`make e2e` runs it"] kafka_live_killed_duckdb: Kafka Live Killed Duckdb,
-            #[ignore = "`make e2e` runs it"] kafka_live_killed_postgres: Kafka Live Killed Postgres,
-        }
-    };
-    ($play:expr; $($(#[$attribute:meta])? $name:ident: $route:ident $mode:ident $weather:ident $target:ident,)*) => {$(
-        #[test]
-        $(#[$attribute])?
-        fn $name() {
-            use $crate::scenario::{Mode, Way, Weather};
-            use tailrace_tests::{Route, Target};
-            $play(Way { route: Route::$route, mode: Mode::$mode, weather: Weather::$weather, target: Target::$target });
-        }
-    )*};
-}
-pub(crate) use in_each_way;
-
-macro_rules! scenario {
-    ($name:ident) => {
-        mod $name {
-            in_each_way!(|way| super::play_file(stringify!($name), way));
-        }
-    };
-}
+pub use tailrace_tests::{Route, Target};
 
 include!(concat!(env!("OUT_DIR"), "/scenarios.rs"));
 
