@@ -260,3 +260,33 @@ fn foreign_keys_and_the_limit_in_postgres() {
         pipeline.run_once().exits(2).fails(&["limit of 1000 rows", "foreign key"]);
     }
 }
+
+/// A table `t` from a file, in which `cast` rejects any `age` that is no number.
+fn from_file(rows: &str, settings: &str) -> Pipeline {
+    let pipeline = Pipeline::from_text(
+        "name = 'file'\nsource = { type = 'file', path = 't.csv' }\ntarget = { type = 'duckdb', path = 'target.duckdb' }",
+    );
+    std::fs::write(pipeline.folder().join("t.csv"), rows).unwrap();
+    let cast = transform("cast", "'public.t'", "config.columns.age = 'integer'");
+    pipeline.with(QUARANTINE).with(&(cast + settings))
+}
+
+#[test]
+fn a_new_copy_does_not_take_a_rejected_row_for_deleted() {
+    let pipeline = from_file("id,age\n1,5\n2,x\n", "[tables.'public.t']\nkey = ['id']\nmode = 'soft-delete'");
+    pipeline.run_once().succeeds();
+    std::fs::write(pipeline.folder().join("t.csv"), "id,age\n1,y\n2,6\n").unwrap();
+    pipeline.run_once().fails(&["would take it for deleted", "id = 1"]);
+    assert_ok(gives(&pipeline, "SELECT id, age, _deleted FROM public.t", &["1 | 5 | false"]));
+}
+
+#[test]
+fn a_keyless_case_does_not_depend_on_an_excluded_value() {
+    let keys = ["1234", "9876"].map(|ssn| {
+        let exclude = transform("exclude-columns", "'public.t'", "config.columns = ['ssn']");
+        let pipeline = from_file(&format!("age,ssn\nx,{ssn}\n"), &exclude);
+        pipeline.run_once().succeeds();
+        pipeline.query("SELECT value ->> 'keys' FROM _tailrace.state WHERE entry LIKE 'quarantine/%'").unwrap().lines
+    });
+    assert!(keys[0].len() == 1 && keys[0][0].starts_with('[') && keys[0] == keys[1], "{keys:?}");
+}

@@ -76,6 +76,7 @@ impl<'a> Target<'a> {
         while tokens.pop_if(|token| token.is(';')).is_some() {}
         // By their names. Those that stand for a qualified name cannot be hidden by one of the user's.
         let (mut expressions, mut present) = (BTreeMap::new(), BTreeSet::new());
+        let mut namesakes = BTreeMap::<_, (BTreeSet<_>, bool)>::new();
         let (mut body, mut copied, mut next) = (String::new(), 0, 0);
         while next < tokens.len() {
             let (start, parts) = (next, dotted_name(&tokens[next..]));
@@ -101,6 +102,16 @@ impl<'a> Target<'a> {
             // The database's name may come first, and a column's last.
             let found = |(i, pair): (usize, &[&str])| Some((i + 1, *self.find(Some(pair[0]), pair[1]).first()?));
             let Some((last, table)) = parts.windows(2).take(2).enumerate().find_map(found) else { continue };
+            let (schemas, qualifies_column) = namesakes.entry(&table.name).or_default();
+            schemas.insert(&table.schema);
+            *qualifies_column |= last + 1 < parts.len() || after.is_some_and(|token| token.is('.'));
+            // A stand-in has no schema to be told apart by.
+            if *qualifies_column && schemas.len() > 1 {
+                return Err(fatal!(
+                    "with --as-of, give the tables named {} aliases, and use those for their columns",
+                    table.name
+                ));
+            }
             let Some(place) = self.pasts.keys().position(|other| other == table) else {
                 present.insert(table);
                 continue;
@@ -175,6 +186,7 @@ mod tests {
         assert_eq!(sql, format!("WITH {stand_in} AS NOT MATERIALIZED (PAST) {untouched}\n{rest}"));
         assert!(present.contains(&tables[3]));
         assert!(target.rewrite("SELECT * FROM v").is_err());
+        assert!(target.rewrite("SELECT * FROM a.v WHERE EXISTS (FROM b.v WHERE a.v.id = b.v.id)").is_err());
         for open in ["", "t '", "t \"", "t \"é", "t /* é", "t $a$", "t E'\\", "a.", "a.t."] {
             target.rewrite(open).unwrap();
         }

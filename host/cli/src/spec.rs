@@ -214,6 +214,13 @@ pub struct TableSpec {
 }
 
 impl TableSpec {
+    /// The target's table has more than a copy would bring back.
+    pub fn is_irreplaceable(&self) -> bool {
+        self.create == Some(false) || self.mode.is_some_and(|mode| mode != tailrace_sql::Mode::Mirror)
+    }
+}
+
+impl TableSpec {
     /// Whether it says how the source's table is read, and not only how a table lands.
     pub fn concerns_source(&self) -> bool {
         self.key.is_some() || !self.types.is_empty()

@@ -9,10 +9,16 @@ pub struct Keys(Vec<Reader>);
 
 impl Keys {
     pub fn of(changes: &Changes) -> Self {
-        Self(match &changes.table.identity {
-            Identity::Multiset => (0..changes.columns.len()).map(|column| changes.reader(column)).collect(),
-            identity => identity.group().iter().map(|&column| changes.reader(column)).collect(),
-        })
+        Self::without(changes, |_| false)
+    }
+
+    /// Leaves these columns out of a whole row. A key stays whole.
+    pub fn without(changes: &Changes, is_left_out: impl Fn(usize) -> bool) -> Self {
+        let columns = match &changes.table.identity {
+            Identity::Multiset => (0..changes.columns.len()).filter(|&column| !is_left_out(column)).collect(),
+            identity => identity.group().to_vec(),
+        };
+        Self(columns.into_iter().map(|column| changes.reader(column)).collect())
     }
 
     /// Replaces what `key` holds.

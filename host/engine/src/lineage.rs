@@ -41,6 +41,8 @@ pub struct Lineage {
     pub standing: Standing,
     /// It appeared after the first load.
     pub is_unforeseen: bool,
+    /// An earlier copy had its name.
+    pub is_repeat: bool,
     /// Its tables before the transforms, and the columns that have come through them.
     pub inputs: Vec<Arc<Table>>,
     pub passed: Vec<Column>,
@@ -198,6 +200,7 @@ impl<'a> Lineages<'a> {
         Lineage {
             origin: origin.clone(),
             standing: Standing::Copying,
+            is_repeat: of_name.is_some(),
             is_unforeseen: of_table.map_or(self.stored.loaded, |earlier| earlier.is_unforeseen),
             inputs,
             passed: passed.into_values().cloned().collect(),

@@ -29,6 +29,8 @@ pub struct Policy<'a> {
     pub place: (u64, u64),
     /// The transforms of the stages after it.
     pub later: &'a dyn Fn() -> Result<Vec<Transform>>,
+    /// The tables of the target that have more than a copy would bring back, by their names in the pipeline.
+    pub irreplaceable: &'a [String],
     /// Taken from by no one else.
     pub requests: &'a dyn Requests,
 }
@@ -126,7 +128,7 @@ impl<'a> Quarantine<'a> {
 
     /// Whether the row that a change starts from is one whose changes were discarded.
     pub fn has_discarded(&self, gate: Gate, change: &Changes, secrecy: &Secrecy) -> bool {
-        let case = self.find(&place(gate, &change.table), &secrecy.digest(&Keys::of(change), 0));
+        let case = self.find(&place(gate, &change.table), &secrecy.digest(&secrecy.keys(change), 0));
         case.is_some_and(|case| case.is_discarded)
     }
 
@@ -148,7 +150,7 @@ impl<'a> Quarantine<'a> {
         if self.cases[any].key_types != key_types(table) {
             return Ok(Err(Spoiled::new(&table.origin, "the columns that identify its quarantined rows have changed")));
         }
-        let (keys, mut passed) = (Keys::of(&changes), Vec::new());
+        let (keys, mut passed) = (secrecy.keys(&changes), Vec::new());
         for rows in spans(&changes) {
             let digests: Vec<_> = rows.clone().map(|row| secrecy.digest(&keys, row)).collect();
             let is_discarded = |key: &String| self.find(&place, key).map(|case| case.is_discarded);
@@ -178,7 +180,7 @@ impl<'a> Quarantine<'a> {
         cause: &str,
         retried: Option<Ticket>,
     ) -> Result<()> {
-        let (place, keys) = (place(gate, &change.table), Keys::of(&change));
+        let (place, keys) = (place(gate, &change.table), secrecy.keys(&change));
         let digests: Vec<_> = (0..change.len()).map(|row| secrecy.digest(&keys, row)).collect();
         digests.iter().for_each(|key| self.forget(&place, key));
         let ids: BTreeSet<_> = digests.iter().filter_map(|key| Some(self.find(&place, key)?.ticket.id)).collect();

@@ -287,8 +287,11 @@ impl Reader<'_> {
         self.position = Some(Position::From(self.source.cluster.extent(&self.topic)?.1));
         self.parts.clear();
         self.awaited.tables().iter().for_each(|table| _ = self.awaited.remove(table, &mut self.unsaved));
-        self.await_all(|_| true)?;
-        self.source.requests.ask(&Request::refresh(self.source.selection.tables.clone().into(), cause))?;
+        let (known, selection) = (self.await_all(|_| true)?, &self.source.selection);
+        // A request cannot exclude, and a needless copy would make that table stale for the other readers.
+        let tables =
+            if selection.exclude.is_empty() || known.is_empty() { selection.tables.clone().into() } else { known };
+        self.source.requests.ask(&Request::refresh(tables, cause))?;
         self.spoil_all(cause)?;
         self.boundary(BoundaryKind::Checkpoint, Reach::default(), true, Demand::Soon)
     }

@@ -97,7 +97,7 @@ pub fn has_password(url: &str) -> Result<bool> {
 fn parse(url: &str, side: &str) -> Result<Vec<(String, String)>> {
     // A password with a bare @ or / is cut there, and its pieces would be quoted as the host, port or database.
     let is_misread = |(key, value): &(String, String)| match key.as_str() {
-        "host" => value.contains('@') && !value.starts_with(['@', '/']),
+        "host" => !value.starts_with('/') && value.rfind('@').is_some_and(|at| at > 0),
         "port" => !value.bytes().all(|byte| byte.is_ascii_digit() || byte == b','),
         "dbname" => value.contains('@') && url.contains(value.as_str()) && url.contains("://"),
         _ => false,
@@ -145,7 +145,7 @@ mod tests {
 
     #[test]
     fn no_part_of_a_password_is_taken_for_something_that_errors_quote() {
-        for password in ["se@cret", "se/cret", "12/cret", "se%cret", "se cret", "s@e/cret"] {
+        for password in ["se@cret", "s@@cret", "se/cret", "12/cret", "se%cret", "se cret", "s@e/cret"] {
             let error =
                 parse(&format!("postgres://me:{password}@db:5432/shop"), "source").expect_err(password).to_string();
             assert!(error.contains("%40") && !error.contains("cret"), "{error}");

@@ -1,6 +1,6 @@
 //! The steps that apply a staged run: complete the partial rows, remove, and add.
 
-use tailrace_core::{Identity, TableName};
+use tailrace_core::{Identity, Scalar, TableName};
 
 use crate::TableOptions;
 use crate::bounds::between;
@@ -172,8 +172,11 @@ impl Applier<'_> {
         let (key, target) = (rows.table.identity.key(), rows.target());
         let same = || rows.ours().into_iter().chain([self.same_key(&key)]);
         let kind = |stored: u8| format!("s.n0 = {stored}");
-        // DuckDB takes an update that sets a key for a delete, which a foreign key forbids.
-        let set = rows.all().filter(|column| !key.contains(column) || key.len() == rows.all().len());
+        // DuckDB takes an update that sets a key for a delete, which a foreign key forbids. But 0 may have become -0.
+        let is_float =
+            |column: usize| matches!(rows.table.columns[column].ty.scalar, Scalar::Float32 | Scalar::Float64);
+        let set =
+            rows.all().filter(|&column| !key.contains(&column) || is_float(column) || key.len() == rows.all().len());
         let cells = list(set.map(|column| format!("{} = {}", rows.name(column), rows.staged(column))));
         let update = |conditions| {
             format!("UPDATE {target} t SET {cells} FROM {added} s WHERE {}", all_of(same().chain(conditions)))

@@ -140,7 +140,11 @@ impl Table {
             }
             10 if role == Role::Free => {
                 self.columns[at].ty = ty;
-                let using = format!("CASE WHEN {name} IS NOT NULL THEN {} END", ty.value(random));
+                // Postgres 18 may look for the old value in the wrong column of a partition that was added later.
+                let using = match (self.kind, ty.value(random)) {
+                    (Kind::Partitioned, value) => value,
+                    (_, value) => format!("CASE WHEN {name} IS NOT NULL THEN {value} END"),
+                };
                 format!("{alter} ALTER {name} DROP DEFAULT, ALTER {name} TYPE {} USING {using}", ty.name)
             }
             11 if random.bool() => {

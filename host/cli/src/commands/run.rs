@@ -165,6 +165,9 @@ impl Run<'_> {
             holds: pipeline.spec.target.as_ref().is_some_and(|target| target.on_error == OnError::Quarantine),
             place: if pipeline.stages() == [stage] { (0, 1) } else { (stage as u64, StageName::Sink as u64 + 1) },
             later: &later,
+            irreplaceable: &Vec::from_iter(
+                pipeline.spec.tables.iter().filter(|(_, table)| table.is_irreplaceable()).map(|(name, _)| name.clone()),
+            ),
             requests: &*pipeline.requests(self.cluster.clone())?,
         };
         let stage = Stage {

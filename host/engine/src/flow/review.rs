@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use tailrace_core::{Changes, Decision, Event, Keys, Op, Rejected, Request, Result, Spoiled, fatal};
+use tailrace_core::{Changes, Decision, Event, Op, Rejected, Request, Result, Spoiled, fatal};
 
 use super::Flow;
 use crate::chain::Outputs;
@@ -120,7 +120,7 @@ impl Flow<'_> {
         if self.lineages.get(&table.origin.table).is_some_and(|now| matches!(now.standing, Standing::Spoiled(_))) {
             return Ok(Vec::new());
         }
-        let key = secrecy.digest(&Keys::of(&first), 0);
+        let key = secrecy.digest(&secrecy.keys(&first), 0);
         let trial =
             self.trials.iter_mut().find(|trial| trial.case.table == table.name && trial.case.keys.contains(&key));
         let trial = trial.map(|trial| {

@@ -3,10 +3,11 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use tailrace_core::{Changes, Error, Identity, Op, Result, Table};
+use tailrace_core::{Changes, Error, Identity, Op, Result, Table, TableName};
 
 use super::Flow;
 use crate::chain::Outputs;
+use crate::lineage::Standing;
 use crate::quarantine::change::{slice, spans, with_old_key, without_old};
 use crate::quarantine::{Gate, Secrecy};
 
@@ -42,6 +43,12 @@ impl Flow<'_> {
                     let row = part.stamps.iter().position(|stamp| stamp.sequence == sequence);
                     parts.extend(apart(&part, row.unwrap_or_default())?);
                 }
+                Err((Some(_), error)) if self.quarantine.policy.holds && self.would_erase(&table) => {
+                    return Err(error.within(
+                        "a new copy cannot quarantine this row, since the target would take it for deleted; mend the row \
+                         or the plugin, and run `tailrace refresh`",
+                    ));
+                }
                 Err((Some(_), error)) if self.quarantine.policy.holds => {
                     let (cause, secrecy) = (self.cause(&table, &error)?, self.secrecy(&table)?);
                     self.quarantine.hold(Gate::Plugin, part, &secrecy, &cause, None)?;
@@ -50,6 +57,16 @@ impl Flow<'_> {
             }
         }
         Ok(outputs)
+    }
+
+    /// Whether a row that is missing from the table's present copy would cost the target what only it has.
+    fn would_erase(&self, table: &Table) -> bool {
+        self.lineages.get(&table.origin.table).is_some_and(|lineage| {
+            let is_irreplaceable = |name: &TableName| self.quarantine.policy.irreplaceable.contains(&name.to_string());
+            lineage.is_repeat
+                && matches!(lineage.standing, Standing::Copying)
+                && lineage.memory.names.iter().any(is_irreplaceable)
+        })
     }
 
     /// Runs one change. A plugin that rejects the old image has not rejected the row, which may just have been mended.

@@ -85,7 +85,7 @@ impl Secrecy {
         let is_open = |source: &Option<usize>| source.map_or(secret.is_empty(), |source| !secret.contains(&source));
         let is_unaware = |&index: &usize| here.reads.iter().all(|(reader, source)| *reader != index || is_open(source));
         let mut hasher = Sha256::new();
-        for (_, index) in here.lost.iter().filter(|(column, _)| key.is_empty() || key.contains(column)).take(1) {
+        for (_, index) in here.lost.iter().filter(|(column, _)| key.contains(column)).take(1) {
             hasher.update(chain.transforms[*index].plugin.config());
         }
         Ok(Self {
@@ -98,6 +98,11 @@ impl Secrecy {
 
     pub fn is_seen_by(&self, transform: usize) -> bool {
         !self.unaware.contains(&transform)
+    }
+
+    /// The digest of a whole row, stored beside its other cells, would let a secret one be found by guessing.
+    pub fn keys(&self, changes: &Changes) -> Keys {
+        Keys::without(changes, |column| self.secret.contains(&column))
     }
 
     pub fn digest(&self, keys: &Keys, row: usize) -> String {
