@@ -40,6 +40,7 @@ fn audit(mut bank: Bank, pipeline: Pipeline) {
 }
 
 #[test]
+#[ignore = "`make e2e` runs it"]
 fn one_round_of_the_soak() {
     soak(Duration::ZERO, 0);
 }

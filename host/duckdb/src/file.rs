@@ -24,9 +24,9 @@ pub fn memory_limit() -> String {
     format!("{}MiB", MEMORY_MB.load(Ordering::Relaxed))
 }
 
-/// Each table that a transaction appends to takes up to a megabyte until it ends. Returns whether the limit has risen.
+/// Each table that a transaction appends to takes a third of a megabyte until it ends. Returns whether the limit has risen.
 pub fn make_room_for_tables(tables: usize) -> bool {
-    let needed = tables.next_multiple_of(64) + 64;
+    let needed = tables.next_multiple_of(128) / 2 + 64;
     MEMORY_MB.fetch_max(needed, Ordering::Relaxed) < needed
 }
 
