@@ -34,7 +34,7 @@ test: lint debug
 	$(CARGO) test $(PLUGINS)
 	$(CARGO) test $(HOST) --no-fail-fast
 
-# The end-to-end tests alone, with each scenario in all eight ways; or with ONLY=word those with it in their name.
+# The end-to-end tests alone, with each scenario in all sixteen ways; or with ONLY=word those with it in their name.
 e2e: debug
 	$(CARGO) test $(HOST) --test e2e -- --include-ignored $(ONLY)
 
