@@ -18,6 +18,7 @@ mod sieve;
 mod stage;
 mod state;
 mod table;
+mod text;
 mod types;
 
 pub use admin::{Admin, Report};
@@ -39,4 +40,5 @@ pub use sieve::{Keys, Sieve, Sifted};
 pub use stage::{Claim, Commit, Effort, MOST_REJECTED, Pace, Rejected, Sink, Source};
 pub use state::State;
 pub use table::{Column, Identity, Origin, Table, TableName};
+pub use text::one_line;
 pub use types::{Scalar, Type};

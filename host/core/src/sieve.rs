@@ -59,14 +59,6 @@ impl Sieve {
         self.0.entry(key).or_insert(Hold { case, since });
     }
 
-    pub fn has(&self, key: &[u8]) -> bool {
-        self.0.contains_key(key)
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     pub fn sift(&mut self, changes: &Changes) -> Result<Sifted> {
         let (keys, mut key) = (Keys::of(changes), Vec::new());
         let (mut passed, mut held, mut is_cleared) = (Vec::new(), BTreeMap::<_, Vec<_>>::new(), false);

@@ -115,6 +115,11 @@ pub struct Table {
 }
 
 impl Table {
+    /// The index of the column with this name.
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.columns.iter().position(|column| column.name == name)
+    }
+
     /// A table as its source has it.
     pub fn captured(origin: Origin, columns: Vec<Column>, identity: Identity) -> Self {
         let name = origin.table.clone();

@@ -98,7 +98,7 @@ impl Applier<'_> {
         let bounds = |column| between(&self.rows, &self.effect.run, column, places);
         let sure: Vec<_> = conditions.into_iter().chain(key.iter().filter_map(|&column| bounds(column))).collect();
         let declared = self.options.partition.iter().chain(&self.options.sort).filter(|_| guesses);
-        let declared = declared.filter_map(|name| table.columns.iter().position(|column| column.name == *name));
+        let declared = declared.filter_map(|name| table.position(name));
         let guessed: Vec<_> = declared.filter(|column| !key.contains(column)).filter_map(bounds).collect();
         match guessed.is_empty() {
             true => vec![sure],
@@ -153,7 +153,7 @@ impl Applier<'_> {
     }
 
     fn insertion(&self, added: &str, conditions: Vec<String>) -> String {
-        let place = |name: &String| self.rows.table.columns.iter().position(|column| column.name == *name);
+        let place = |name: &String| self.rows.table.position(name);
         let sorted = list(
             self.options
                 .sort

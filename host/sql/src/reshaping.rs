@@ -50,8 +50,7 @@ impl Landed {
             true => Vec::from_iter(rows.fingerprint(&|column| rows.name(column))),
             false => table.identity.key().into_iter().map(indexed).chain(source).collect(),
         };
-        let sorted =
-            options.sort.iter().filter_map(|name| table.columns.iter().position(|column| column.name == *name));
+        let sorted = options.sort.iter().filter_map(|name| table.position(name));
         let is_open =
             (layout.mode == Mode::History).then(|| format!("{} IS NULL", dialect.identifier(crate::layout::VALID_TO)));
         let is_searched = !(layout.mode == Mode::Append && table.identity == Identity::Multiset);

@@ -76,6 +76,5 @@ impl Messages {
 
 /// Any text of a guest's, made fit for a terminal.
 pub fn one_line(text: &str) -> String {
-    let start = &text[..text.floor_char_boundary(LONGEST_BYTES)];
-    start.replace(char::is_control, " ") + if start.len() < text.len() { "…" } else { "" }
+    tailrace_core::one_line(text, LONGEST_BYTES)
 }

@@ -94,6 +94,5 @@ fn check_tables<'a>(transforms: impl IntoIterator<Item = &'a Transform>, names: 
 /// Cuts a value short for a line of a report.
 fn brief(text: &str) -> String {
     const LONGEST: usize = 300;
-    let start = &text[..text.floor_char_boundary(LONGEST)];
-    start.replace(char::is_control, " ") + if start.len() < text.len() { "…" } else { "" }
+    tailrace_core::one_line(text, LONGEST)
 }
