@@ -208,6 +208,7 @@ impl Pipeline {
             properties,
             partitions: kafka.partitions.map_or(1, |count| count.get().into()),
             replication_factor: kafka.replication_factor.map(|factor| factor.get().into()),
+            format: kafka.format(),
             registry: self.registry(kafka)?,
         };
         Ok(Some(Arc::new(Cluster::connect(&config, &self.stop)?)))

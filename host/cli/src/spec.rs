@@ -136,8 +136,8 @@ pub enum NewTables {
 #[serde(deny_unknown_fields)]
 pub struct KafkaSpec {
     pub brokers: String,
-    #[serde(default, rename = "format")]
-    _format: MessageFormat,
+    #[serde(default)]
+    format: MessageFormat,
     pub schema_registry: Option<String>,
     pub schema_registry_user: Option<String>,
     pub schema_registry_password: Option<String>,
@@ -146,6 +146,14 @@ pub struct KafkaSpec {
     pub replication_factor: Option<NonZeroU16>,
     #[serde(default)]
     pub properties: toml::Table,
+}
+
+impl KafkaSpec {
+    pub fn format(&self) -> tailrace_kafka::Format {
+        match self.format {
+            MessageFormat::Avro => tailrace_kafka::Format::Avro,
+        }
+    }
 }
 
 #[derive(Default, Deserialize)]

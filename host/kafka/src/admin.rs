@@ -58,7 +58,7 @@ impl Admin {
                     .for_each(|topic| need(topic, !writes, writes));
                 if writes {
                     need(log.state(), true, true);
-                    self.0.config.registry.is_none().then(|| need(log.schemas(), false, true));
+                    self.0.config.has_schema_topic().then(|| need(log.schemas(), false, true));
                 } else {
                     need(log.state(), true, false);
                 }

@@ -13,8 +13,8 @@ use rdkafka::message::BorrowedMessage;
 use tailrace_core::{Changes, Result, Signal, fatal};
 
 use crate::Cluster;
-use crate::avro::Decoder;
 use crate::cluster::Context;
+use crate::envelope::Decoder;
 use crate::journal::{Declaration, Rows, Span};
 use crate::tail::{assign, tolerate};
 
@@ -91,9 +91,9 @@ impl<'a> Fetcher<'a> {
         mut parts: &[u8],
         stop: &Signal,
     ) -> Result<Option<Changes>> {
-        let (Declaration { table, header }, topic) = (declaration, &rows.topic);
+        let topic = &rows.topic;
         self.expect([rows])?;
-        let mut decoder = Decoder::new(table.clone(), header);
+        let mut decoder = Decoder::new(declaration);
         let (mut oversized, mut ordinal) = (rows.oversized.iter().peekable(), 0);
         let mut decode = |message: BorrowedMessage| {
             let Some(value) = message.payload() else { return Some(()) };
@@ -115,7 +115,7 @@ impl<'a> Fetcher<'a> {
                     }
                 }
                 // The sort is stable, and rows with one sequence number share a partition.
-                messages.sort_by_cached_key(|message| Decoder::sequence(message.payload()?, header));
+                messages.sort_by_cached_key(|message| Decoder::sequence(message.payload()?, declaration));
                 messages.into_iter().try_for_each(&mut decode).is_some()
             }
         };

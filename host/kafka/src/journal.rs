@@ -9,6 +9,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use tailrace_core::{BoundaryKind, Demand, Notice, Reach, Table, TableName};
 
+use crate::envelope::Framing;
+
 pub const FORMAT: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
@@ -46,8 +48,8 @@ pub enum Entry {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Declaration {
     pub table: Arc<Table>,
-    /// What each value starts with, naming its schema.
-    pub header: Vec<u8>,
+    #[serde(flatten)]
+    pub framing: Framing,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -5,6 +5,7 @@ mod admin;
 mod avro;
 mod catalog;
 mod cluster;
+mod envelope;
 mod fetch;
 mod journal;
 mod outlet;
@@ -22,6 +23,7 @@ use std::collections::BTreeMap;
 
 pub use admin::{Admin, Depth, Role};
 pub use cluster::Cluster;
+pub use envelope::Format;
 pub use registry::RegistryConfig;
 pub use requests::KafkaRequests;
 pub use sink::{KafkaSink, stored_state};
@@ -39,6 +41,8 @@ pub struct Config {
     pub properties: BTreeMap<String, String>,
     pub partitions: i32,
     pub replication_factor: Option<i32>,
+    /// Of the messages that this pipeline writes. Those that it reads have theirs in the journal.
+    pub format: Format,
     pub registry: Option<RegistryConfig>,
 }
 
@@ -46,6 +50,10 @@ impl Config {
     /// A guest reads another pipeline's topics, and neither creates nor removes any.
     fn is_guest(&self) -> bool {
         self.owner != self.pipeline
+    }
+
+    fn has_schema_topic(&self) -> bool {
+        self.format == Format::Avro && self.registry.is_none()
     }
 
     /// A stage's consumer group, and its transactional id.

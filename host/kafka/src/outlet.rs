@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use rdkafka::message::{Header, OwnedHeaders};
 use tailrace_core::{Cells, Changes, Result};
 
-use crate::avro::Encoder;
+use crate::envelope::Encoder;
 use crate::journal::{Entry, Oversized, Part, Rows};
 use crate::producer::{LARGEST_MESSAGE, Record, Sender};
 

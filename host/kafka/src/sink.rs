@@ -13,14 +13,14 @@ use tailrace_core::{
     calendar, fatal,
 };
 
-use crate::avro::{self, Encoder, Part};
 use crate::catalog::Catalog;
-use crate::journal::{self, Declaration, Entry, FORMAT, json};
+use crate::envelope::{Encoder, Part};
+use crate::journal::{self, Entry, FORMAT, json};
 use crate::outlet::Outlet;
 use crate::producer::{Record, Sender};
 use crate::registry::Registry;
 use crate::tail::Tail;
-use crate::{Cluster, Log};
+use crate::{Cluster, Log, avro};
 
 const OWNER: &str = "journal";
 const TRANSACTION_BYTES: usize = 16 << 20;
@@ -89,7 +89,7 @@ impl KafkaSink {
         Ok(())
     }
 
-    /// Publishes a schema, and returns what its messages start with.
+    /// Publishes an Avro schema, and returns what its messages start with.
     fn publish(&self, table: &Table, topic: &str, part: Part) -> Result<Vec<u8>> {
         match &self.registry {
             Some(registry) => {
@@ -122,11 +122,9 @@ impl KafkaSink {
         let topic = topic.name;
         let key = State::table_key(OWNER, &table.name);
         self.put(&self.log.state().name, Some(key.as_bytes()), Some(&json(&topic)))?;
-        let header = self.publish(table, &topic, Part::Value)?;
-        let key_header =
-            (!table.identity.key().is_empty()).then(|| self.publish(table, &topic, Part::Key)).transpose()?;
-        let encoder = Encoder::new(table.clone(), self.log.name(), header.clone(), key_header);
-        self.entries.push(Entry::Table(Declaration { table: table.clone(), header }));
+        let publish = |part| self.publish(table, &topic, part);
+        let encoder = Encoder::new(table.clone(), &self.log, self.cluster.config.format, publish)?;
+        self.entries.push(Entry::Table(encoder.declaration()));
         self.outlets.insert(name.clone(), Outlet { encoder, topic, partitions, limit: limit.unwrap_or(MESSAGE_LIMIT) });
         Ok(name)
     }
@@ -162,7 +160,7 @@ impl Sink for KafkaSink {
     fn open(&mut self, claim: Claim) -> Result<State> {
         let log = &self.log;
         let mut topics = vec![log.state(), log.journal()];
-        topics.extend(self.registry.is_none().then(|| log.schemas()));
+        topics.extend(self.cluster.config.has_schema_topic().then(|| log.schemas()));
         self.cluster.ensure(&topics)?;
         if claim.is_renewal {
             let stable = stored_state(&self.cluster, self.stage, log)?;

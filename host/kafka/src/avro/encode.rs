@@ -19,7 +19,7 @@ pub struct Message<'a> {
 }
 
 pub struct Encoder {
-    pub table: Arc<Table>,
+    table: Arc<Table>,
     header: Vec<u8>,
     key_header: Option<Vec<u8>>,
     key: Vec<usize>,

@@ -9,8 +9,8 @@ mod schema;
 mod value;
 
 pub use decode::Decoder;
-pub use encode::Encoder;
-pub use schema::{Part, fingerprinted, schema};
+pub use encode::{Encoder, Message};
+pub use schema::{fingerprinted, schema};
 use tailrace_core::Op;
 
 /// Each operation that is a message of its own, in the order of the schema's enum, with its symbol there.

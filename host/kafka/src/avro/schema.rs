@@ -4,21 +4,7 @@ use serde_json::{Value, json};
 use tailrace_core::{Column, Identity, Result, Scalar, Table, fatal};
 
 use super::OPERATIONS;
-
-#[derive(Clone, Copy)]
-pub enum Part {
-    Key,
-    Value,
-}
-
-impl Part {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Key => "key",
-            Self::Value => "value",
-        }
-    }
-}
+use crate::envelope::Part;
 
 pub fn schema(table: &Table, topic: &str, part: Part) -> Value {
     let namespace = topic.split('.').map(name).collect::<Vec<_>>().join(".");

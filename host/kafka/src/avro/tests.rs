@@ -9,7 +9,8 @@ use tailrace_core::{
     CellsBuilder, Changes, ChangesBuilder, Column, Identity, Op, Origin, Scalar, Stamp, Table, TableName, Type,
 };
 
-use super::{Decoder, Encoder, Part, schema};
+use super::{Decoder, Encoder, schema};
+use crate::envelope::Part;
 
 const HEADER: &[u8] = b"head";
 
