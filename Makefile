@@ -22,7 +22,7 @@ PLUGINS := --locked --workspace --manifest-path plugins/Cargo.toml
 SDKS := $(TOOLS_LAST) scripts/sdks "$(TAILRACE_CACHE)/sdks"
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: build test e2e lint demo demo-shop demo-embedded bench bench-plugins soak servers plugins tools jars debug sdk-tools
+.PHONY: build test e2e lint demo demo-shop demo-embedded bench bench-plugins soak servers plugins tools jars connect-jars debug sdk-tools
 
 # An optimised target/release/tailrace.
 build: tools
@@ -35,7 +35,7 @@ test: lint debug
 	$(CARGO) test $(HOST) --no-fail-fast
 
 # The end-to-end tests alone, with each scenario in all sixteen ways; or with ONLY=word those with it in their name.
-e2e: debug
+e2e: debug connect-jars
 	$(CARGO) test $(HOST) --test e2e -- --include-ignored $(ONLY)
 
 lint: sdk-tools
@@ -101,6 +101,10 @@ FETCH_JARS := $(TOOLS_LAST) scripts/fetch-jars "$(TAILRACE_CACHE)/jars"
 
 jars: tools
 	@$(FETCH_JARS)
+
+# Kafka Connect and Debezium, which `make test` does without.
+connect-jars: tools
+	@$(TOOLS_LAST) scripts/fetch-connect "$(TAILRACE_CACHE)/jars"
 
 # Maven downloads while Cargo compiles.
 debug: tools

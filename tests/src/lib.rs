@@ -5,6 +5,7 @@
 
 mod bank;
 mod database;
+mod meter;
 mod paths;
 mod pipeline;
 mod process;
@@ -17,12 +18,13 @@ mod wait;
 
 pub use bank::{Auditor, Bank};
 pub use database::{Database, OpenTransaction};
-pub use paths::{postgres_tool, repository, tailrace, tools};
+pub use meter::Meter;
+pub use paths::{Jvm, postgres_tool, repository, tailrace, tools};
 pub use pipeline::{Pipeline, Route, Target};
 pub use process::{Outcome, Process, Signal};
 pub use rows::Rows;
 pub use scratch::Scratch;
-pub use servers::{Certificates, Kafka, Postgres, Registry, Relay, SecureProxy, Shutdown};
+pub use servers::{Certificates, Connect, Kafka, Postgres, Registry, Relay, SecureProxy, Shutdown};
 pub use setting::setting;
 pub use soak::soak;
 pub use wait::{ensure, eventually, throughout};

@@ -43,16 +43,35 @@ pub fn postgres_tool(name: &str) -> Command {
     command
 }
 
-/// A JVM that starts quickly.
-pub fn java() -> Command {
-    let mut command = tool("java");
-    command.args(["-Xmx1g", "-XX:+UseSerialGC", "-XX:-UsePerfData"]);
-    command
+/// What a Java server is tuned for.
+#[derive(Clone, Copy)]
+pub enum Jvm {
+    QuickStart,
+    Throughput,
+    /// As Kafka's own start script has it, for a broker.
+    ShortPauses,
+}
+
+impl Jvm {
+    pub(crate) fn command(self) -> Command {
+        let flags = match self {
+            Self::QuickStart => "-Xmx1g -XX:+UseSerialGC",
+            Self::Throughput => "-Xmx2g -XX:+UseParallelGC",
+            Self::ShortPauses => {
+                "-Xms1g -Xmx1g -XX:+UseG1GC -XX:MaxGCPauseMillis=20 -XX:InitiatingHeapOccupancyPercent=35 \
+                 -XX:+ExplicitGCInvokesConcurrent -XX:MaxInlineLevel=15"
+            }
+        };
+        let mut command = tool("java");
+        command.args(flags.split(' ')).arg("-XX:-UsePerfData");
+        command
+    }
 }
 
 pub fn jars(server: &str) -> PathBuf {
     let folder = cache().join("jars").join(server);
-    assert!(folder.exists(), "{} is missing: run `make jars`", folder.display());
+    let goal = if server == "connect" { "connect-jars" } else { "jars" };
+    assert!(folder.exists(), "{} is missing: run `make {goal}`", folder.display());
     folder
 }
 

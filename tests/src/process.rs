@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 pub use rustix::process::Signal;
 use rustix::process::{Pid, kill_process};
 
+use crate::Meter;
 use crate::scratch::LastWill;
 use crate::wait::{ensure, eventually, patience};
 
@@ -53,6 +54,10 @@ impl Process {
     #[track_caller]
     pub fn run(command: &mut Command) -> Outcome {
         Self::spawn(command).wait()
+    }
+
+    pub fn meter(&self) -> Meter {
+        Meter(self.pid.as_raw_nonzero().get() as u32)
     }
 
     pub fn stderr(&self) -> String {

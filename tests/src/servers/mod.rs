@@ -1,6 +1,7 @@
 //! Each server listens on a free loopback port and keeps its files in a temporary folder.
 
 mod certificates;
+mod connect;
 mod kafka;
 mod postgres;
 mod proxy;
@@ -9,6 +10,7 @@ mod relay;
 mod topics;
 
 pub use certificates::Certificates;
+pub use connect::Connect;
 pub use kafka::Kafka;
 pub use postgres::{Postgres, Shutdown};
 pub use proxy::SecureProxy;

@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use std::sync::{Arc, LazyLock, Mutex};
 
 use crate::scratch::{Scratch, free_port};
-use crate::{Certificates, Process, Signal, ensure, postgres_tool};
+use crate::{Certificates, Meter, Process, Signal, ensure, postgres_tool};
 
 const SETTINGS: &[&str] = &[
     "listen_addresses=127.0.0.1",
@@ -125,6 +125,10 @@ impl Postgres {
     pub fn version() -> u32 {
         let banner = Process::run(postgres_tool("postgres").arg("--version")).succeeds().stdout;
         banner.split(|c: char| !c.is_ascii_digit()).find_map(|digits| digits.parse().ok()).unwrap()
+    }
+
+    pub fn meter(&self) -> Meter {
+        self.process.lock().unwrap().as_ref().expect("the server is running").meter()
     }
 
     pub fn admin_url(&self, database: &str) -> String {

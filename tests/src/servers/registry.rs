@@ -1,7 +1,7 @@
 use std::sync::LazyLock;
 
 use crate::Process;
-use crate::paths::{jars, java};
+use crate::paths::{Jvm, jars};
 use crate::scratch::{Scratch, free_port};
 
 pub(super) const CONFLUENT_API: &str = "/apis/ccompat/v6";
@@ -23,7 +23,7 @@ impl Registry {
 
     fn start() -> Self {
         let (folder, port) = (Scratch::new("registry"), free_port());
-        let mut command = java();
+        let mut command = Jvm::QuickStart.command();
         command.current_dir(folder.path()).arg(format!("-Dquarkus.http.port={port}"));
         command.args(["-Dquarkus.http.host=127.0.0.1", "-Dquarkus.jaeger.enabled=false", "-XX:TieredStopAtLevel=1"]);
         command.arg("-jar").arg(jars("registry").join("apicurio-registry-app-2.3.1.Final-runner.jar"));
