@@ -22,7 +22,7 @@ PLUGINS := --locked --workspace --manifest-path plugins/Cargo.toml
 SDKS := $(TOOLS_LAST) scripts/sdks "$(TAILRACE_CACHE)/sdks"
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: build test e2e lint demo demo-shop demo-embedded bench bench-plugins soak servers plugins tools jars connect-jars debug sdk-tools
+.PHONY: build test e2e lint demo demo-shop demo-embedded bench bench-plugins soak servers plugins tools jars connect-jars dlt debug sdk-tools
 
 # An optimised target/release/tailrace.
 build: tools
@@ -43,6 +43,7 @@ lint: sdk-tools
 	$(CARGO) fmt --all --check --manifest-path plugins/Cargo.toml
 	$(TOOLS_FIRST) shellcheck .ci/run scripts/* plugins/*.sh
 	$(SDKS) lint
+	"$(TAILRACE_CACHE)/sdks/python/bin/mypy" --strict --ignore-missing-imports --cache-dir $(TARGET)/mypy tests/peers
 	$(CARGO) clippy $(HOST) --all-targets -- -D warnings
 	$(CARGO) clippy $(PLUGINS) --all-targets -- -D warnings
 
@@ -63,9 +64,8 @@ demo-embedded:
 	$(if $(PREBUILT_DUCKDB),$(CARGO) build $(HOST) --bins,unset DUCKDB_LIB_DIR; $(CARGO) build --locked -p tailrace)
 	@scripts/demo-embedded $(TARGET)/debug/tailrace
 
-# tests/src/bin/bench/main.rs lists the settings.
-bench: build jars
-	$(MAKE) bench-plugins
+# Against Debezium, pg_recvlogical and dlt. tests/README.md lists the settings.
+bench: build jars connect-jars dlt
 	TAILRACE_PATIENCE=$${TAILRACE_PATIENCE:-1800} $(TARGET)/release/bench
 
 # What a plugin costs per event, with no server; or with ONLY=word the cases with it in their name.
@@ -105,6 +105,9 @@ jars: tools
 # Kafka Connect and Debezium, which `make test` does without.
 connect-jars: tools
 	@$(TOOLS_LAST) scripts/fetch-connect "$(TAILRACE_CACHE)/jars"
+
+dlt: tools
+	@$(TOOLS_FIRST) scripts/install-dlt "$(TAILRACE_CACHE)/dlt"
 
 # Maven downloads while Cargo compiles.
 debug: tools

@@ -56,12 +56,18 @@ impl Database {
     /// Runs a script as the database's role.
     #[track_caller]
     pub fn sql(&self, script: &str) {
-        run_script(&self.url(), script).succeeds();
+        self.script(script).succeeds();
+    }
+
+    /// As [`Self::sql`], however it ends.
+    #[track_caller]
+    pub fn script(&self, script: &str) -> Outcome {
+        run_script(&self.url(), script)
     }
 
     /// As [`Self::sql`], for a script that may fail.
     pub fn try_sql(&self, script: &str) -> Result<(), String> {
-        let outcome = run_script(&self.url(), script);
+        let outcome = self.script(script);
         ensure(outcome.status.success(), outcome.stderr)
     }
 

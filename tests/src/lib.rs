@@ -4,6 +4,7 @@
 //! however it ends.
 
 mod bank;
+mod checksum;
 mod database;
 mod meter;
 mod paths;
@@ -17,9 +18,10 @@ mod soak;
 mod wait;
 
 pub use bank::{Auditor, Bank};
+pub use checksum::checksum;
 pub use database::{Database, OpenTransaction};
 pub use meter::Meter;
-pub use paths::{Jvm, postgres_tool, repository, tailrace, tools};
+pub use paths::{Jvm, dlt_python, postgres_tool, repository, tailrace, tools};
 pub use pipeline::{Pipeline, Route, Target};
 pub use process::{Outcome, Process, Signal};
 pub use rows::Rows;
@@ -27,7 +29,7 @@ pub use scratch::Scratch;
 pub use servers::{Certificates, Connect, Kafka, Postgres, Registry, Relay, SecureProxy, Shutdown};
 pub use setting::setting;
 pub use soak::soak;
-pub use wait::{ensure, eventually, throughout};
+pub use wait::{ensure, eventually, patience, throughout};
 
 /// The password of every role and user that the servers know.
 pub const PASSWORD: &str = "open-sesame";

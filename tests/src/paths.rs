@@ -75,6 +75,12 @@ pub fn jars(server: &str) -> PathBuf {
     folder
 }
 
+pub fn dlt_python() -> Command {
+    let python = cache().join("dlt/bin/python");
+    assert!(python.exists(), "{} is missing: run `make dlt`", python.display());
+    Command::new(python)
+}
+
 /// The binary of the profile that this program was built in, unless `TAILRACE_BIN` names another.
 pub fn tailrace() -> Command {
     let binary = env::var_os("TAILRACE_BIN").map(PathBuf::from).unwrap_or_else(|| {

@@ -1,14 +1,14 @@
 //! A pipeline file in a folder of its own, and the commands that take it.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
 use toml::{Table, Value};
 
 use crate::scratch::Scratch;
-use crate::{Database, Kafka, Outcome, Process, Relay, Rows, ensure, paths};
+use crate::{Database, Kafka, Outcome, Process, Relay, Rows, checksum, ensure, paths};
 
 const FILE: &str = "pipeline.toml";
 
@@ -103,7 +103,11 @@ impl Pipeline {
     }
 
     fn config(&self) -> Table {
-        fs::read_to_string(self.folder().join(FILE)).unwrap().parse().unwrap()
+        fs::read_to_string(self.file()).unwrap().parse().unwrap()
+    }
+
+    pub fn file(&self) -> PathBuf {
+        self.folder().join(FILE)
     }
 
     pub fn folder(&self) -> &Path {
@@ -122,7 +126,8 @@ impl Pipeline {
         Process::spawn(self.prepare(verb).args(arguments))
     }
 
-    pub(crate) fn prepare(&self, verb: &str) -> Command {
+    /// `tailrace VERB FILE`, not yet started.
+    pub fn prepare(&self, verb: &str) -> Command {
         let mut command = self.tailrace();
         command.args([verb, FILE]);
         command
@@ -164,16 +169,9 @@ impl Pipeline {
 
     /// As [`Self::mirrors`] for a large table: by its count and the sum of its rows' hashes.
     pub fn mirrors_by_checksum(&self, source: &Database, table: &str) -> Result<(), String> {
-        // Postgres trims a char(n) when it casts it.
-        let as_text = |column| format!("coalesce(rtrim({column}::text), 'NULL')");
-        let cells: Vec<_> = source.columns(table).iter().map(as_text).collect();
-        let hash = format!("left(md5(concat_ws('|', {})), 15)", cells.join(", "));
-        let in_postgres = format!("SELECT count(*), sum(('x' || {hash})::bit(60)::bigint) FROM {table}");
-        let expected = source.rows(&in_postgres);
-        let actual = self.query(&match self.target() {
-            Target::Duckdb => format!("SELECT count(*), sum(('0x' || {hash})::bigint) AS checksum FROM {table}"),
-            Target::Postgres => in_postgres,
-        })?;
+        let columns = source.columns(table);
+        let query = |engine| format!("SELECT {} FROM {table}", checksum(engine, &columns));
+        let (expected, actual) = (source.rows(&query(Target::Postgres)), self.query(&query(self.target()))?);
         actual.are(&expected.lines).map_err(|complaint| format!("{table}: {complaint}"))
     }
 }

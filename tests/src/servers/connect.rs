@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use crate::paths::{Jvm, jars};
 use crate::scratch::{Scratch, free_port};
-use crate::{Database, Kafka, Meter, PASSWORD, Process, Signal, ensure, eventually};
+use crate::{Database, Kafka, Meter, PASSWORD, Process, ensure, eventually};
 
 /// Settings are lines of `name=value`. Both converters are JSON with schemas, unless a connector names others.
 pub struct Connect {
@@ -118,10 +118,6 @@ impl Connect {
 
     pub fn meter(&self) -> Meter {
         self.process.meter()
-    }
-
-    pub fn signal(&mut self, signal: Signal) {
-        self.process.signal(signal);
     }
 
     #[track_caller]

@@ -64,14 +64,7 @@ impl Kafka {
         let mut assignment = TopicPartitionList::new();
         assignment.add_partition_range(topic, 0, unfinished - 1);
         assignment.set_all_offsets(Offset::Beginning).unwrap();
-        let consumer: BaseConsumer = (self.client_config())
-            .set("group.id", "outsider")
-            .set("enable.auto.commit", "false")
-            .set("enable.partition.eof", "true")
-            .set("fetch.wait.max.ms", "10")
-            .set("isolation.level", isolation)
-            .create()
-            .unwrap();
+        let consumer = self.consumer("outsider", isolation);
         consumer.assign(&assignment).unwrap();
         let mut messages = Vec::new();
         while unfinished > 0 {
@@ -81,6 +74,18 @@ impl Kafka {
             }
         }
         messages
+    }
+
+    /// It commits no offsets, and reports the end of each partition.
+    pub fn consumer(&self, group: &str, isolation: &str) -> BaseConsumer {
+        self.consumer_config(group, isolation).create().unwrap()
+    }
+
+    pub fn consumer_config(&self, group: &str, isolation: &str) -> ClientConfig {
+        let mut config = self.client_config();
+        config.set("group.id", group).set("enable.auto.commit", "false").set("enable.partition.eof", "true");
+        config.set("fetch.wait.max.ms", "10").set("fetch.queue.backoff.ms", "10").set("isolation.level", isolation);
+        config
     }
 
     fn client_config(&self) -> ClientConfig {

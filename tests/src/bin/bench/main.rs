@@ -1,48 +1,65 @@
-//! The benchmark: `routes` compares the ways from source to target, and `cycles` and `tables` the work of a sink.
-//!
-//! | Variable          | Default  | Meaning                                                     |
-//! |-------------------|----------|-------------------------------------------------------------|
-//! | `BENCH_ROWS`      | 2000000  | Rows in the table, which the first load copies              |
-//! | `BENCH_CHANGES`   | 1000000  | The backlog: 70% updates, 20% inserts, 10% deletes          |
-//! | `BENCH_RUNS`      | 3        | Runs of each contender, in turn; the median is reported     |
-//! | `BENCH_FILTER_AT` | capture  | Where the pipeline through Kafka has its filter             |
-//! | `BENCH_HUGE_ROWS` | 10000000 | Rows that the one transaction inserts, run once; 0 skips it |
-//! | `BENCH_TABLES`    | 1000     | Tables in the part `tables`                                 |
-//! | `BENCH_PARTS`     | all      | Some of `routes`, `cycles` and `tables`                     |
+//! The benchmark: each part on each shape, against the peers. `tests/README.md` has its method and its settings.
 
-mod report;
-mod routes;
-mod sinks;
+mod backlog;
+mod chart;
+mod checksum;
+mod cycles;
+mod debezium;
+mod decoding;
+mod engine;
+mod figures;
+mod follower;
+mod latency;
+mod load;
+mod markdown;
+mod ours;
+mod parts;
+mod results;
+mod rig;
+mod settings;
+mod shape;
+mod site;
+mod start;
+mod targets;
+mod topics;
+mod watcher;
 
-use tailrace_tests::{Database, Outcome, Pipeline, setting};
+use std::fs;
+use std::time::Instant;
+
+use tailrace_tests::repository;
+
+use crate::parts::Part;
+use crate::rig::Rig;
+use crate::settings::Settings;
+use crate::shape::Shape;
+
+type Measure = fn(&Rig, &Shape);
+
+const WITH_OWN_SOURCE: [(Part, Measure); 4] = [
+    (Part::Load, load::compare),
+    (Part::Verify, load::verify),
+    (Part::Huge, load::huge),
+    (Part::Cycles, cycles::measure),
+];
 
 fn main() {
-    let rows: u64 = setting("BENCH_ROWS", "2000000");
-    let changes = setting::<u64>("BENCH_CHANGES", "1000000").next_multiple_of(100);
-    let parts: String = setting("BENCH_PARTS", "routes cycles tables");
-    assert!(rows >= 140 && rows >= changes / 4, "BENCH_ROWS is too small for the backlog's deletes");
-
-    let empty = || Database::isolated(&["shared_buffers=1GB", "max_wal_size=20GB", "checkpoint_timeout=1d"]);
-    let filled = || {
-        eprintln!("Filling a table of {rows} rows");
-        let source = empty();
-        source.sql(include_str!("table.sql"));
-        source.sql(&format!("CALL add_events(0, {rows}); VACUUM (FREEZE, ANALYZE) events"));
-        source
-    };
-    for part in parts.split([' ', ',']) {
-        match part {
-            "routes" => routes::compare(filled(), rows, changes),
-            "cycles" => sinks::cycles(&filled(), rows, changes),
-            "tables" => sinks::tables(&empty(), setting("BENCH_TABLES", "1000")),
-            _ => panic!("BENCH_PARTS has no part {part}"),
+    let rig = Rig::new(Settings::read());
+    for shape in &rig.settings.shapes {
+        let started = Instant::now();
+        backlog::run(&rig, shape);
+        for (_, measure) in WITH_OWN_SOURCE.iter().filter(|(part, _)| rig.settings.wants(*part, shape)) {
+            measure(&rig, shape);
         }
+        eprintln!("{} took {} s", shape.name, started.elapsed().as_secs());
     }
-}
 
-/// Runs a pipeline until it is up to date, and checks that it is.
-fn catch_up(pipeline: &Pipeline, source: &Database) -> Outcome {
-    let outcome = pipeline.run_once().succeeds();
-    pipeline.mirrors_by_checksum(source, "public.events").unwrap_or_else(|complaint| panic!("{complaint}"));
-    outcome
+    let sections = rig.results.sections.borrow();
+    println!("{}", markdown::summary(&sections));
+    let chart = chart::draw(&sections);
+    fs::write(rig.settings.folder.join("chart.svg"), &chart).unwrap();
+    if rig.settings.publishes {
+        fs::write(repository().join("docs/performance.svg"), chart).unwrap();
+    }
+    eprintln!("The figures, the chart and the logs are in {}", rig.settings.folder.display());
 }
