@@ -6,6 +6,7 @@ mod authors;
 mod backups;
 mod bank;
 mod commands;
+mod connect;
 mod continuous;
 mod copies;
 mod ddl;

@@ -1,4 +1,4 @@
-//! The topics as another consumer reads them, with Avro's reference library.
+//! The topics as another consumer reads them, with Avro's reference library or a general parser of JSON.
 
 use std::fs;
 
@@ -17,6 +17,8 @@ enum Schemas {
     /// The messages of a pipeline's schema topic.
     Topic(Vec<OwnedMessage>),
     Registry,
+    /// In the message itself, which is JSON.
+    Beside,
 }
 
 impl Schemas {
@@ -27,10 +29,24 @@ impl Schemas {
     /// A key or value as JSON, in which an absent one is null.
     fn decode(&self, bytes: Option<&[u8]>) -> Value {
         let Some(bytes) = bytes else { return Value::Null };
+        if let Self::Beside = self {
+            return parse(bytes)["payload"].take();
+        }
         let (schema, mut datum) = self.unframe(bytes);
         let value = GenericDatumReader::builder(&schema).build().unwrap().read_value(&mut datum).unwrap();
         assert!(datum.is_empty(), "{} bytes follow {value:?}", datum.len());
         value.try_into().unwrap()
+    }
+
+    /// The full name of a value's schema, and the names of its fields.
+    fn outline(&self, bytes: &[u8]) -> (String, Vec<String>) {
+        if let Self::Beside = self {
+            let (schema, text) = (&parse(bytes)["schema"], |name: &Value| name.as_str().unwrap().to_string());
+            let fields = schema["fields"].as_array().unwrap().iter().map(|field| text(&field["field"]));
+            return (text(&schema["name"]), fields.collect());
+        }
+        let Schema::Record(record) = self.unframe(bytes).0 else { panic!("not a record") };
+        (record.name.fullname(None), record.fields.into_iter().map(|field| field.name).collect())
     }
 
     fn unframe<'a>(&self, bytes: &'a [u8]) -> (Schema, &'a [u8]) {
@@ -52,6 +68,10 @@ impl Schemas {
             _ => panic!("wrong framing: {bytes:02x?}"),
         }
     }
+}
+
+fn parse(bytes: &[u8]) -> Value {
+    serde_json::from_slice(bytes).unwrap()
 }
 
 fn committed(topic: &str) -> Vec<OwnedMessage> {
@@ -94,10 +114,8 @@ fn assert_envelopes(source: &Database, pipeline: &Pipeline, schemas: impl FnOnce
     assert_eq!(changes.collect::<Value>(), expected);
     assert!(has_header(&messages[5], "__debezium.newkey") && has_header(&messages[7], "__debezium.oldkey"));
 
-    let Schema::Record(envelope) = schemas.unframe(messages[1].payload().unwrap()).0 else { panic!("not a record") };
-    let fields: Vec<_> = envelope.fields.iter().map(|field| field.name.as_str()).collect();
+    let (name, fields) = schemas.outline(messages[1].payload().unwrap());
     assert_eq!(fields, ["tailrace", "before", "after", "source", "transaction", "op", "ts_ms", "ts_us", "ts_ns"]);
-    let name = envelope.name.fullname(None);
     assert!(name.starts_with(&format!("{}.public.items.", source.name)) && name.ends_with(".Envelope"), "{name}");
 
     let (inserted, updated) = (&values[1]["source"], &values[2]["source"]);
@@ -130,6 +148,35 @@ fn envelopes_with_a_registry() {
     pipeline.run_once().succeeds();
     assert_ok(pipeline.mirrors(&source, "public.items"));
     assert_eq!(registry.get(&format!("/subjects/{subject}-value/versions")), json!([1, 2]));
+}
+
+#[test]
+fn envelopes_in_json() {
+    let source = with_items(Database::shared());
+    let pipeline = Pipeline::new(&source, Route::Kafka).with("kafka.format = 'json'");
+    assert_envelopes(&source, &pipeline, || Schemas::Beside);
+    assert!(!Kafka::shared().topics_of(&source.name).contains(&format!("{}.schemas", source.name)));
+
+    pipeline.configure("kafka.json_schemas = false");
+    source.sql("UPDATE items SET name = 'bare'");
+    pipeline.run_once().succeeds();
+    assert_ok(pipeline.mirrors(&source, "public.items"));
+
+    // The change of setting has copied nothing again.
+    let messages = committed(&format!("{}.public.items", source.name));
+    let [.., moved, _, _, bare] = &messages[..] else { panic!("too few messages") };
+    assert_eq!(messages.len(), 11);
+    let fields = r#"[{"type":"int32","optional":false,"field":"id"}]"#;
+    let schema = format!(r#"{{"type":"struct","fields":{fields},"optional":false,"name":"{}.Key"}}"#, moved.topic());
+    assert_eq!(moved.key_view(), Some(Ok(&*format!(r#"{{"schema":{schema},"payload":{{"id":3}}}}"#))));
+    assert_eq!(moved.headers().unwrap().get(0).value, Some(&br#"{"id":2}"#[..]));
+    assert_eq!(bare.key_view(), Some(Ok(r#"{"id":4}"#)));
+    assert_eq!(parse(bare.payload().unwrap())["after"], json!({"id": 4, "name": "bare"}));
+
+    pipeline.configure("kafka.schema_registry = 'unused'");
+    pipeline.run_once().fails(&["pipeline.toml", "uses no registry"]);
+    pipeline.configure("kafka.format = 'avro'");
+    pipeline.run_once().fails(&["pipeline.toml", "`json_schemas` is for JSON"]);
 }
 
 #[test]

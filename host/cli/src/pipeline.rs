@@ -215,7 +215,7 @@ impl Pipeline {
     }
 
     fn registry(&self, kafka: &KafkaSpec) -> Result<Option<RegistryConfig>> {
-        let Some(url) = kafka.schema_registry.clone() else { return Ok(None) };
+        let Some(url) = kafka.schema_registry.clone().map(toml::Spanned::into_inner) else { return Ok(None) };
         if url.contains('@') {
             return Err(fatal!(
                 "move the credentials out of schema_registry, into schema_registry_user and schema_registry_password"

@@ -137,8 +137,9 @@ pub enum NewTables {
 pub struct KafkaSpec {
     pub brokers: String,
     #[serde(default)]
-    format: MessageFormat,
-    pub schema_registry: Option<String>,
+    pub format: MessageFormat,
+    pub json_schemas: Option<Spanned<bool>>,
+    pub schema_registry: Option<Spanned<String>>,
     pub schema_registry_user: Option<String>,
     pub schema_registry_password: Option<String>,
     pub schema_registry_ca: Option<PathBuf>,
@@ -152,15 +153,19 @@ impl KafkaSpec {
     pub fn format(&self) -> tailrace_kafka::Format {
         match self.format {
             MessageFormat::Avro => tailrace_kafka::Format::Avro,
+            MessageFormat::Json => {
+                tailrace_kafka::Format::Json { schemas: self.json_schemas.as_ref().is_none_or(|it| *it.as_ref()) }
+            }
         }
     }
 }
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum MessageFormat {
+pub enum MessageFormat {
     #[default]
     Avro,
+    Json,
 }
 
 #[derive(Deserialize)]

@@ -8,6 +8,7 @@ mod cluster;
 mod envelope;
 mod fetch;
 mod journal;
+mod json;
 mod outlet;
 mod producer;
 mod registry;

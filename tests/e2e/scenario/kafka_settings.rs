@@ -1,5 +1,5 @@
 //! Faults that come of a topic's or a registry's settings, and so fit no scenario file; and the changes to a topic
-//! that a scenario can make.
+//! or its format that a scenario makes.
 
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
@@ -10,6 +10,13 @@ use rdkafka::client::DefaultClientContext;
 use tailrace_tests::{Database, Kafka, Pipeline, Registry, Route, ensure, eventually};
 
 use crate::{assert_ok, with_items};
+
+/// Each start of a scenario's pipeline takes the next, so that a topic comes to hold them all.
+pub const FORMATS: [&str; 3] = [
+    "kafka = { format = 'avro', json_schemas = true }",
+    "kafka = { format = 'json', json_schemas = true }",
+    "kafka = { format = 'json', json_schemas = false }",
+];
 
 pub fn repartition(topic: &str, count: usize) {
     let request = NewPartitions::new(topic, count);

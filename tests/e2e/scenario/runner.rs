@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use tailrace_tests::{Database, Outcome, Pipeline, Process, Route, Signal, Target, ensure, eventually};
 
+use super::kafka_settings::FORMATS;
 use super::killer::Killer;
 use crate::assert_ok;
 
@@ -47,6 +48,8 @@ pub struct Runner {
     pub is_started: bool,
     way: Way,
     killer: Option<Killer>,
+    /// The place in `FORMATS` of the last start.
+    format: usize,
     /// How long the last run took to catch up.
     usual_run: Duration,
     launched: Instant,
@@ -68,6 +71,7 @@ impl Runner {
             is_started: false,
             way,
             killer: (way.weather == Weather::Killed).then(|| Killer::new(seed)),
+            format: seed as usize % FORMATS.len(),
             usual_run: Duration::from_millis(if way.route == Route::Kafka { 1000 } else { 300 }),
             launched: Instant::now(),
             past_log: String::new(),
@@ -104,6 +108,10 @@ impl Runner {
     }
 
     pub fn launch(&mut self) {
+        if self.way.route == Route::Kafka {
+            self.format = (self.format + 1) % FORMATS.len();
+            self.pipeline.configure(FORMATS[self.format]);
+        }
         self.process = Some(self.pipeline.spawn("run", if self.way.mode == Mode::Once { &["--once"] } else { &[] }));
         (self.is_started, self.launched, self.log_seen) = (true, Instant::now(), 0);
     }

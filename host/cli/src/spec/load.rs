@@ -9,7 +9,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::Spec;
-use super::rules::{Mistake, check_ends, check_table, imply_casts};
+use super::rules::{Mistake, check_ends, check_format, check_table, imply_casts};
 
 const LARGEST_FILE: u64 = 4 << 20;
 const TEST_DEFAULTS: &str = "name = 'test'\ntarget = { type = 'duckdb', path = 'test.duckdb' }";
@@ -71,6 +71,7 @@ fn parse(text: &str, path: &Path, purpose: Purpose, variables: Variables) -> Res
         spec.tables.values().try_for_each(|table| check_table(table, &spec.source)).map_err(misplaced)?;
     }
     check_ends(&spec).map_err(misplaced)?;
+    spec.kafka.as_ref().map_or(Ok(()), check_format).map_err(misplaced)?;
     imply_casts(&mut spec);
     Ok(Loaded { spec, unset })
 }

@@ -1,6 +1,6 @@
 //! What the parts of a pipeline file ask of each other.
 
-use super::{SourceSpec, Spec, StageName, TableSpec, TargetSpec, TransformSpec};
+use super::{KafkaSpec, MessageFormat, SourceSpec, Spec, StageName, TableSpec, TargetSpec, TransformSpec};
 
 /// Where in the file it is, and what.
 pub type Mistake = (usize, String);
@@ -26,6 +26,19 @@ pub fn check_ends(spec: &Spec) -> Result<(), Mistake> {
     refuse(clash.map(|it| it.span().start), "`schedule` and `interval` exclude each other; remove one")?;
     let stray = time_zone.as_ref().filter(|_| schedule.is_none());
     refuse(stray.map(|it| it.span().start), "`time_zone` is for a `schedule`; add one, or remove this")
+}
+
+pub fn check_format(kafka: &KafkaSpec) -> Result<(), Mistake> {
+    match kafka.format {
+        MessageFormat::Json => refuse(
+            kafka.schema_registry.as_ref().map(|it| it.span().start),
+            "format = \"json\" uses no registry; remove `schema_registry`, or set format = \"avro\"",
+        ),
+        MessageFormat::Avro => refuse(
+            kafka.json_schemas.as_ref().filter(|it| !it.get_ref()).map(|it| it.span().start),
+            "`json_schemas` is for JSON; set format = \"json\", or remove this",
+        ),
+    }
 }
 
 pub fn check_table(table: &TableSpec, source: &SourceSpec) -> Result<(), Mistake> {

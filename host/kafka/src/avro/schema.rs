@@ -1,40 +1,13 @@
 use apache_avro::Schema;
 use apache_avro::rabin::Rabin;
 use serde_json::{Value, json};
-use tailrace_core::{Column, Identity, Result, Scalar, Table, fatal};
+use tailrace_core::{Result, Scalar, Table, Type, fatal};
 
-use super::OPERATIONS;
-use crate::envelope::Part;
+use crate::envelope::schema::{Field, Logical, Shape, Struct, logical};
+use crate::envelope::{OPERATIONS, Part};
 
 pub fn schema(table: &Table, topic: &str, part: Part) -> Value {
-    let namespace = topic.split('.').map(name).collect::<Vec<_>>().join(".");
-    let record = |name: &str, fields| record(&namespace, name, format!("{topic}.{name}"), fields);
-    match part {
-        Part::Key => {
-            let nullable = has_optional_keys(table);
-            record("Key", table.identity.key().into_iter().map(|i| column(&table.columns[i], nullable)).collect())
-        }
-        Part::Value => {
-            let row = record("Value", table.columns.iter().map(|each| column(each, true)).collect());
-            let fields = vec![
-                required("tailrace", change()),
-                optional("before", row),
-                optional("after", json!("Value")),
-                required("source", source(&table.origin.connector)),
-                optional("transaction", transaction()),
-                required("op", json!("string")),
-                optional("ts_ms", json!("long")),
-                optional("ts_us", json!("long")),
-                optional("ts_ns", json!("long")),
-            ];
-            record("Envelope", fields)
-        }
-    }
-}
-
-/// Deleting a parent's children leaves the rest of their key out.
-pub fn has_optional_keys(table: &Table) -> bool {
-    table.has_null_keys || matches!(table.identity, Identity::Children { .. })
+    record(&Struct::of(table, topic, part))
 }
 
 /// The schema and its fingerprint, for Avro's single-object encoding.
@@ -82,96 +55,55 @@ fn name(original: &str) -> String {
     original.char_indices().map(escape).collect()
 }
 
-fn record(namespace: &str, name: &str, connect_name: String, fields: Vec<Value>) -> Value {
-    json!({ "type": "record", "name": name, "namespace": namespace, "fields": fields, "connect.name": connect_name })
+fn record(of: &Struct) -> Value {
+    let namespace = of.namespace.split('.').map(name).collect::<Vec<_>>().join(".");
+    let fields: Vec<_> = of.fields.iter().map(field).collect();
+    json!({ "type": "record", "name": of.name, "namespace": namespace, "fields": fields, "connect.name": of.full_name() })
 }
 
-fn required(name: &str, ty: Value) -> Value {
-    json!({ "name": name, "type": ty })
-}
-
-/// SQL's defaults stay out: some converters put a field's default in the place of a NULL.
-fn optional(name: &str, ty: Value) -> Value {
-    json!({ "name": name, "type": ["null", ty], "default": null })
-}
-
-fn column(column: &Column, nullable: bool) -> Value {
-    let scalar = scalar(column.ty.scalar);
-    let ty = if column.ty.list { json!({ "type": "array", "items": ["null", scalar] }) } else { scalar };
-    let name = name(&column.name);
-    let mut field = if nullable { optional(&name, ty) } else { required(&name, ty) };
-    if name != column.name {
-        field["tailrace.name"] = json!(column.name);
+fn field(of: &Field) -> Value {
+    let ty = match &of.shape {
+        Shape::Cell(Type { scalar: of, list: false }) => scalar(*of),
+        Shape::Cell(Type { scalar: of, list: true }) => json!({ "type": "array", "items": ["null", scalar(*of)] }),
+        Shape::Operation => {
+            json!({ "type": "enum", "name": "Operation", "symbols": OPERATIONS.map(|(_, symbol)| symbol) })
+        }
+        // A record is defined once, and `before` has defined this one.
+        Shape::Struct(row) if of.name == "after" => json!(row.name),
+        Shape::Struct(inner) => record(inner),
+    };
+    let name = name(&of.name);
+    let mut field = match of.is_optional {
+        true => json!({ "name": name, "type": ["null", ty], "default": null }),
+        false => json!({ "name": name, "type": ty }),
+    };
+    if name != of.name {
+        field["tailrace.name"] = json!(of.name);
     }
     field
 }
 
 fn scalar(scalar: Scalar) -> Value {
-    let debezium = |ty: &str, name: &str| {
-        let name = format!("io.debezium.{name}");
-        json!({ "type": ty, "connect.version": 1, "connect.name": name })
+    let ty = match scalar {
+        Scalar::Boolean => "boolean",
+        Scalar::Int16 => return json!({ "type": "int", "connect.type": "int16" }),
+        Scalar::Int32 | Scalar::Date => "int",
+        Scalar::Int64 | Scalar::Time | Scalar::Timestamp => "long",
+        Scalar::Float32 => "float",
+        Scalar::Float64 => "double",
+        Scalar::Decimal { .. } | Scalar::Bytes => "bytes",
+        Scalar::Numeric | Scalar::Text | Scalar::TimestampTz | Scalar::Interval | Scalar::Uuid | Scalar::Json => {
+            "string"
+        }
     };
+    let Some(Logical { name, version, parameters }) = logical(scalar) else { return json!(ty) };
     match scalar {
-        Scalar::Boolean => json!("boolean"),
-        Scalar::Int16 => json!({ "type": "int", "connect.type": "int16" }),
-        Scalar::Int32 => json!("int"),
-        Scalar::Int64 => json!("long"),
-        Scalar::Float32 => json!("float"),
-        Scalar::Float64 => json!("double"),
         Scalar::Decimal { precision, scale } => json!({
-            "type": "bytes", "logicalType": "decimal", "precision": precision, "scale": scale,
-            "connect.version": 1, "connect.name": "org.apache.kafka.connect.data.Decimal",
-            "connect.parameters": { "scale": scale.to_string(), "connect.decimal.precision": precision.to_string() },
+            "type": ty, "logicalType": "decimal", "precision": precision, "scale": scale,
+            "connect.version": version, "connect.name": name, "connect.parameters": parameters,
         }),
-        Scalar::Numeric | Scalar::Text => json!("string"),
-        Scalar::Bytes => json!("bytes"),
-        Scalar::Date => debezium("int", "time.Date"),
-        Scalar::Time => debezium("long", "time.MicroTime"),
-        Scalar::Timestamp => debezium("long", "time.MicroTimestamp"),
-        Scalar::TimestampTz => debezium("string", "time.ZonedTimestamp"),
-        Scalar::Interval => debezium("string", "time.Interval"),
-        Scalar::Uuid => debezium("string", "data.Uuid"),
-        Scalar::Json => debezium("string", "data.Json"),
+        _ => json!({ "type": ty, "connect.version": version, "connect.name": name }),
     }
-}
-
-fn change() -> Value {
-    let operation = json!({ "type": "enum", "name": "Operation", "symbols": OPERATIONS.map(|(_, symbol)| symbol) });
-    let fields = [
-        required("sequence", json!("long")),
-        required("operation", operation),
-        required("absent_before", json!("bytes")),
-        required("absent_after", json!("bytes")),
-    ];
-    json!({ "type": "record", "name": "Change", "namespace": "tailrace.v1", "fields": fields })
-}
-
-fn source(connector: &str) -> Value {
-    let (string, long) = (|| json!("string"), || json!("long"));
-    let fields = [
-        required("version", string()),
-        required("connector", string()),
-        required("name", string()),
-        required("ts_ms", long()),
-        optional("snapshot", string()),
-        required("db", string()),
-        optional("sequence", string()),
-        optional("ts_us", long()),
-        optional("ts_ns", long()),
-        required("schema", string()),
-        required("table", string()),
-        optional("txId", long()),
-        optional("lsn", long()),
-        optional("xmin", long()),
-    ];
-    let namespace = format!("io.debezium.connector.{connector}");
-    record(&namespace, "Source", format!("{namespace}.Source"), fields.into())
-}
-
-fn transaction() -> Value {
-    let fields = [("id", "string"), ("total_order", "long"), ("data_collection_order", "long")]
-        .map(|(name, ty)| required(name, json!(ty)));
-    record("event", "block", "event.block".into(), fields.into())
 }
 
 #[cfg(test)]
@@ -181,9 +113,15 @@ mod tests {
     /// The expected value is fastavro's.
     #[test]
     fn a_fingerprint_ignores_annotations() {
-        let dates = json!({ "type": "array", "items": ["null", scalar(Scalar::Date)] });
-        let fields = vec![optional("p", scalar(Scalar::Decimal { precision: 6, scale: 2 })), required("d", dates)];
-        let fingerprint = fingerprint(record("a.b", "Value", "a.b.Value".into(), fields)).unwrap();
+        let field = |name: &str, scalar, list: bool| Field {
+            name: name.into(),
+            shape: Shape::Cell(Type { scalar, list }),
+            is_optional: !list,
+        };
+        let fields =
+            vec![field("p", Scalar::Decimal { precision: 6, scale: 2 }, false), field("d", Scalar::Date, true)];
+        let value = Struct { namespace: "a.b".into(), name: "Value", version: None, fields };
+        let fingerprint = fingerprint(record(&value)).unwrap();
         assert_eq!(fingerprint, 0x5744_a9ce_e1c1_197a_u64.to_be_bytes());
     }
 

@@ -1,17 +1,39 @@
-//! Debezium's envelope, in whichever format.
+//! Debezium's envelope, straight from and to Arrow's buffers. A format supplies only its [`Syntax`].
+//!
+//! One field is added, `tailrace`, for what the envelope cannot say exactly: the place in commit order, the precise
+//! operation, and which cells are absent. It comes first, so that a reader knows before it meets the images.
 
-use std::sync::Arc;
+mod decode;
+mod encode;
+pub mod schema;
+mod syntax;
+mod value;
 
+pub use decode::Decoder;
+pub use encode::Encoder;
 use serde::{Deserialize, Serialize};
-use tailrace_core::{Changes, Result, Table};
+pub use syntax::Syntax;
+use tailrace_core::Op;
 
-use crate::Log;
-use crate::avro::{self, Message};
-use crate::journal::Declaration;
+/// Each operation that is a message of its own, in the order of Avro's enum, with its symbol.
+pub const OPERATIONS: [(Op, &str); 8] = [
+    (Op::Read, "READ"),
+    (Op::Insert, "INSERT"),
+    (Op::Update, "UPDATE"),
+    (Op::Patch, "PATCH"),
+    (Op::Delete, "DELETE"),
+    (Op::MovedFrom, "MOVED_FROM"),
+    (Op::DeleteChildren, "DELETE_CHILDREN"),
+    (Op::Truncate, "TRUNCATE"),
+];
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Avro,
+    /// With `schemas`, each key and value holds its own.
+    Json {
+        schemas: bool,
+    },
 }
 
 /// What a reader must know of a table's values, beyond their columns.
@@ -20,6 +42,9 @@ pub enum Framing {
     /// What each value starts with, naming its schema.
     #[serde(rename = "header")]
     Avro(Vec<u8>),
+    /// The bytes before and after the payload are only counted: a reader stores this, and a schema is long.
+    #[serde(rename = "json")]
+    Json { before: usize, after: usize },
 }
 
 #[derive(Clone, Copy)]
@@ -37,53 +62,12 @@ impl Part {
     }
 }
 
-pub struct Encoder {
-    pub table: Arc<Table>,
-    framing: Framing,
-    avro: avro::Encoder,
+/// What stands around a payload.
+#[derive(Clone, Default)]
+pub struct Frame {
+    pub before: Vec<u8>,
+    pub after: &'static str,
 }
 
-impl Encoder {
-    /// `publish` makes an Avro schema known, and returns what its messages start with.
-    pub fn new(
-        table: Arc<Table>,
-        log: &Log,
-        Format::Avro: Format,
-        mut publish: impl FnMut(Part) -> Result<Vec<u8>>,
-    ) -> Result<Self> {
-        let header = publish(Part::Value)?;
-        let key_header = (!table.identity.key().is_empty()).then(|| publish(Part::Key)).transpose()?;
-        let avro = avro::Encoder::new(table.clone(), log.name(), header.clone(), key_header);
-        Ok(Self { table, framing: Framing::Avro(header), avro })
-    }
-
-    pub fn declaration(&self) -> Declaration {
-        Declaration { table: self.table.clone(), framing: self.framing.clone() }
-    }
-
-    pub fn encode(&self, changes: &Changes, send: impl FnMut(Message) -> Result<()>) -> Result<()> {
-        self.avro.encode(changes, send)
-    }
-}
-
-/// Reads the messages of one declaration into one batch.
-pub struct Decoder<'a>(avro::Decoder<'a>);
-
-impl<'a> Decoder<'a> {
-    pub fn new(Declaration { table, framing: Framing::Avro(header) }: &'a Declaration) -> Self {
-        Self(avro::Decoder::new(table.clone(), header))
-    }
-
-    pub fn sequence(value: &[u8], Declaration { framing: Framing::Avro(header), .. }: &Declaration) -> Option<i64> {
-        avro::Decoder::sequence(value, header)
-    }
-
-    #[inline]
-    pub fn decode(&mut self, value: &[u8]) -> Option<()> {
-        self.0.decode(value)
-    }
-
-    pub fn finish(self) -> Result<Changes> {
-        self.0.finish()
-    }
-}
+#[cfg(test)]
+mod tests;
