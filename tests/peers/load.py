@@ -17,7 +17,7 @@ def copy(url: str) -> None:
         url.replace("postgres://", "postgresql+psycopg2://"),
         schema="public",
         backend="connectorx",
-        backend_kwargs={"conn": url, "return_type": os.environ.get("RT", "arrow_stream")},
+        backend_kwargs={"conn": url, "return_type": "arrow_stream"},
         chunk_size=100_000,
     )
     pipeline = dlt.pipeline("bench", destination=dlt.destinations.duckdb(FILE), dataset_name="public")

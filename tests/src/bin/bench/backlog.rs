@@ -7,7 +7,7 @@ use crate::parts::Part::{self, *};
 use crate::results::Section;
 use crate::rig::Rig;
 use crate::shape::Shape;
-use crate::site::{Site, tidy};
+use crate::site::Site;
 use crate::{latency, start, targets};
 
 pub fn run(rig: &Rig, shape: &Shape) {
@@ -17,6 +17,7 @@ pub fn run(rig: &Rig, shape: &Shape) {
         return;
     }
     let site = &Site::new(rig, shape.clone());
+    Baselines::publish(site);
     let mut followers = Vec::new();
     if wants(&[E2e, Latency, Start, Growth]) {
         let pipeline = targets::for_tailrace(site);
@@ -26,12 +27,7 @@ pub fn run(rig: &Rig, shape: &Shape) {
     followers.extend(wants(&[Capture]).then(|| Follower::capture(site)));
     followers.extend(has_peer(&[Capture]).then(|| Follower::debezium(site, Capture, None)));
     followers.extend(wants(&[Direct]).then(|| Follower::direct(site)));
-    eprintln!("Warming up");
-    site.write(shape.changes / 5);
-    settle(site, &mut followers, |follower| {
-        follower.catch_up();
-        follower.pause();
-    });
+    warm_up(site, &mut followers);
 
     if wants(&[E2e, Capture, Direct]) {
         compare(site, &mut followers);
@@ -85,6 +81,7 @@ fn compare(site: &Site, followers: &mut [Follower]) {
 fn grow(site: &Site, ours: &mut [Follower]) {
     let changes = site.shape.changes;
     let mut section = Section::new(Growth, &site.shape, &format!("end to end, from {} changes", whole(changes)));
+    warm_up(site, ours);
     for (name, changes) in [("One backlog", changes), ("Ten backlogs", 10 * changes)] {
         write_backlog(site, changes);
 
@@ -94,15 +91,31 @@ fn grow(site: &Site, ours: &mut [Follower]) {
     site.rig.results.report(section);
 }
 
+/// Touches every table, as the first change to each costs more.
+fn warm_up(site: &Site, followers: &mut [Follower]) {
+    eprintln!("Warming up");
+    site.write(site.shape.changes / 5);
+    settle(site, followers, Follower::rest);
+}
+
 fn write_backlog(site: &Site, changes: u64) {
     site.write(changes);
     site.mark();
     site.source.admin("CHECKPOINT");
 }
 
-/// `catch_up` takes each follower past the log of the vacuum, so that the next backlog has only its own changes.
-fn settle<'a>(site: &Site, followers: &mut [Follower<'a>], catch_up: impl Fn(&mut Follower<'a>)) {
-    tidy(&site.source);
+/// The first read of changed pages writes to the log. `catch_up` takes each follower past that, so that the next backlog
+/// has only its own changes. A vacuum would have the log describe each table again.
+pub fn settle<'a>(site: &Site, followers: &mut [Follower<'a>], catch_up: impl Fn(&mut Follower<'a>)) {
+    let read = |table: &String| format!("SELECT count(*) FROM {table};");
+    site.source.sql(
+        &site
+            .shape
+            .table_names()
+            .iter()
+            .map(read)
+            .fold("SET enable_indexscan = off;".into(), |all: String, one| all + &one),
+    );
     site.mark();
     followers.iter_mut().for_each(catch_up);
 }

@@ -56,6 +56,7 @@ fn loaded(site: &Site, target: Target, purpose: &str, settings: &str) -> Pipelin
     };
     pipeline.configure(settings);
     pipeline.run_once().succeeds();
+    pipeline.postgres.iter().for_each(|target| target.admin("VACUUM (FREEZE, ANALYZE)"));
     pipeline
 }
 

@@ -9,12 +9,14 @@ use crate::site::Site;
 pub struct Baselines<'a>(&'a Site<'a>);
 
 impl<'a> Baselines<'a> {
+    /// Before any follower starts, as the log then describes each table again.
+    pub fn publish(site: &Site) {
+        site.source.admin("CREATE PUBLICATION baseline FOR TABLES IN SCHEMA public");
+    }
+
     /// Before the backlog is written.
     pub fn prepare(site: &'a Site<'a>) -> Self {
-        site.source.admin(
-            "CREATE PUBLICATION baseline FOR TABLES IN SCHEMA public;
-             SELECT pg_create_logical_replication_slot('baseline', 'pgoutput')",
-        );
+        site.source.admin("SELECT pg_create_logical_replication_slot('baseline', 'pgoutput')");
         Self(site)
     }
 
@@ -46,7 +48,7 @@ impl<'a> Baselines<'a> {
 impl Drop for Baselines<'_> {
     fn drop(&mut self) {
         if !std::thread::panicking() {
-            self.0.source.admin("SELECT pg_drop_replication_slot('baseline'); DROP PUBLICATION baseline");
+            self.0.source.admin("SELECT pg_drop_replication_slot('baseline')");
         }
     }
 }

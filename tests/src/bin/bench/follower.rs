@@ -118,6 +118,11 @@ impl<'a> Follower<'a> {
         (resumed, visible)
     }
 
+    pub fn rest(&mut self) {
+        self.catch_up();
+        self.pause();
+    }
+
     /// Times it from resuming until a backlog is visible, and pauses it again.
     pub fn drain(&mut self, label: &str, changes: u64) -> Run {
         self.target().map(tidy);

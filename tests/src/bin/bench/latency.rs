@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use tailrace_tests::Database;
 
+use crate::backlog::settle;
 use crate::engine::Engine;
 use crate::figures::{Figure, quantile, whole};
 use crate::follower::Follower;
@@ -34,10 +35,10 @@ pub fn compare(site: &Site, followers: &mut [Follower]) {
                 pipeline.configure("target.interval = '0s'");
             }),
         }
-        site.mark();
-        follower.catch_up();
-        follower.pause();
     }
+    // Small batches take other paths through the peer's code than a backlog does.
+    site.write_paced(2 * shape.rate * SECONDS, transaction, Some(shape.rate));
+    settle(site, followers, Follower::rest);
 
     for run in 0..site.rig.settings.runs {
         for turn in 0..followers.len() {
@@ -67,8 +68,7 @@ pub fn compare(site: &Site, followers: &mut [Follower]) {
     let Engine::Tailrace(ours) = &mut followers[0].engine else { panic!("Tailrace comes first") };
     ours.restart(site, |pipeline| fs::write(pipeline.file(), usual_file.unwrap()).unwrap());
     site.mark();
-    followers[0].catch_up();
-    followers[0].pause();
+    followers[0].rest();
 }
 
 /// When each row that has changed since a time was last committed, in milliseconds.

@@ -40,6 +40,7 @@ impl<'a> Site<'a> {
         eprintln!("Filling {} with {} rows", shape.name, whole(shape.rows));
         let source = Database::isolated(SETTINGS);
         source.sql(&shape.sql());
+        source.admin("VACUUM (FREEZE, ANALYZE)");
         let checksums = Checksums::new(&source, &shape);
         Self { rig, shape, source, checksums, targets: OnceCell::new(), changes: Cell::new(0), marks: Cell::new(0) }
     }
@@ -104,8 +105,7 @@ impl<'a> Site<'a> {
     }
 }
 
-/// Puts a database in the state from which each timed run starts.
-pub fn tidy(database: &Database) {
-    database.sql("SET client_min_messages = error; VACUUM (ANALYZE)");
-    database.admin("CHECKPOINT");
+/// Puts a target in the state from which each timed run starts.
+pub fn tidy(target: &Database) {
+    target.admin("VACUUM; CHECKPOINT");
 }

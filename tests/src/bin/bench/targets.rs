@@ -34,6 +34,7 @@ pub fn for_peer(site: &Site, ours: Option<&Database>) -> Database {
         None => {
             let exclude = |table: &String| format!("ALTER TABLE {table} DROP COLUMN {};", site.shape.exclude);
             target.sql(&site.shape.table_names().iter().map(exclude).fold(site.shape.sql(), |sql, more| sql + &more));
+            target.admin("VACUUM (FREEZE, ANALYZE)");
         }
     }
     target

@@ -2,21 +2,22 @@
 
 use std::time::{Duration, SystemTime};
 
-use tailrace_tests::{Database, Process};
+use tailrace_tests::{Database, Process, ensure, eventually};
 
 use crate::site::Site;
 
 /// One session, which looks for the mark's row by an index, 100 times a second.
 pub fn watch(site: &Site, target: &Database) -> Process {
     // Without the commits, its snapshot would keep dead rows from being pruned.
-    let mut session = target.spawn(&format!(
+    let session = target.spawn(&format!(
         "DO $$ BEGIN
              RAISE NOTICE 'watching';
              WHILE NOT EXISTS (SELECT FROM t0 WHERE id = '{}') LOOP PERFORM pg_sleep(0.01); COMMIT; END LOOP;
          END $$",
         site.last_mark_key()
     ));
-    session.until_it_logs("watching");
+    // It may have ended by now, if the contender is not paused.
+    eventually(|| ensure(session.stderr().contains("watching"), session.stderr()));
     session
 }
 

@@ -57,5 +57,3 @@ BEGIN
         COMMIT;
     END LOOP;
 END $$;
-
-VACUUM (FREEZE, ANALYZE);
