@@ -94,7 +94,7 @@ fn grow(site: &Site, ours: &mut [Follower]) {
 /// Touches every table, as the first change to each costs more.
 fn warm_up(site: &Site, followers: &mut [Follower]) {
     eprintln!("Warming up");
-    site.write(site.shape.changes / 5);
+    site.write((site.shape.changes / 2).min(200_000));
     settle(site, followers, Follower::rest);
 }
 

@@ -33,7 +33,8 @@ impl<'a> Debezium<'a> {
             Some(_) => format!("table.include.list=public.*\ncolumn.exclude.list=.*\\.{}", site.shape.exclude),
             None => "table.include.list=public.*,bench.marks".into(),
         };
-        let source_settings = [properties("source"), selection, site.shape.source.clone()].join("\n");
+        let flat = if target.is_some() && site.shape.tables == 1 { properties("flat") } else { String::new() };
+        let source_settings = [properties("source"), selection, flat, site.shape.source.clone()].join("\n");
         let mut peer = Self { site, worker, name, source_settings, sink: None };
         if let Some(target) = target {
             let (topic, sink) = (peer.topic(), format!("{}_sink", peer.name));
@@ -80,7 +81,9 @@ impl<'a> Debezium<'a> {
         let message = self.worker.until(|| kafka.messages(&topic, "read_committed").pop().ok_or("no row".into()));
         self.worker.remove(&name);
         let setting = |side, json: Option<&[u8]>| {
-            let message: Value = serde_json::from_slice(json?).unwrap();
+            let mut message: Value = serde_json::from_slice(json?).unwrap();
+            // A tombstone has no value.
+            message["schema"]["optional"] = (side == "value").into();
             Some(format!("{side}.converter.schema.content={}\n", message["schema"]))
         };
         [setting("key", message.key()), setting("value", message.payload())].into_iter().flatten().collect()

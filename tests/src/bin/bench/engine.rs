@@ -63,9 +63,17 @@ impl Engine<'_> {
         if let Self::Tailrace(ours) = self { Some(ours.process.stderr()) } else { None }
     }
 
+    /// Once the last mark has come.
+    pub fn until_done(&self) {
+        if let Self::Debezium(peer) = self {
+            peer.until_sink_is_done();
+        }
+    }
+
     /// Neither has a head start, nor takes CPU from another. A connector that is only paused fills its queue, and a
     /// WAL sender fills its socket, so the worker and the sender are stopped too. Returns the sender.
     pub fn pause(&self, site: &Site) -> Meter {
+        self.until_done();
         let slot = match self {
             Self::Tailrace(ours) => format!("tailrace_{}", ours.name),
             Self::Debezium(peer) => {

@@ -109,11 +109,11 @@ impl<'a> Follower<'a> {
         }
         let visible = match (self.target(), &self.engine) {
             (None, _) => SystemTime::now(),
-            (Some(target), Engine::Tailrace(_)) => watcher::mark_committed(site, target),
-            (Some(target), Engine::Debezium(peer)) => {
-                peer.until_sink_is_done();
+            (Some(target), Engine::Debezium(_)) if site.shape.tables > 1 => {
+                self.engine.until_done();
                 watcher::last_commit(target)
             }
+            (Some(target), _) => watcher::mark_committed(site, target),
         };
         (resumed, visible)
     }
@@ -152,6 +152,7 @@ impl<'a> Follower<'a> {
     pub fn check(&mut self) {
         let Site { checksums, source, shape, .. } = self.site;
         self.catch_up();
+        self.engine.until_done();
         match (&mut self.destination, &self.engine) {
             (Destination::Topics(topics), _) => topics.check(self.site),
             (_, Engine::Tailrace(ours)) => ours::check(self.site, &ours.pipeline, Some(&shape.exclude)),

@@ -35,7 +35,7 @@ impl Settings {
             parts: words("BENCH_PARTS", "", &[' ', ',']).iter().map(|name| Part::named(name)).collect(),
             shapes: shapes.iter().filter(|name| *name != "none").map(|name| Shape::read(name, scale)).collect(),
             runs,
-            warm_up: setting("BENCH_WARM_UP", "300000"),
+            warm_up: setting("BENCH_WARM_UP", "600000"),
             has_peers: !is_on("BENCH_ALONE"),
             perf: words("BENCH_PERF", "", &[' ']),
             options: words("BENCH_OPTIONS", "", &[' ']),
