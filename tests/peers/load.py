@@ -10,6 +10,8 @@ def copy(url: str) -> None:
     """Loads the schema `public` with connectorx, which is dlt's fastest way."""
     os.environ["RUNTIME__DLTHUB_TELEMETRY"] = "false"
     os.environ["DLT_DATA_DIR"] = os.getcwd()
+    # Taking the tables in turns overflows the stack at about a thousand.
+    os.environ["EXTRACT__NEXT_ITEM_MODE"] = "fifo"
     import dlt
     from dlt.sources.sql_database import sql_database
 
