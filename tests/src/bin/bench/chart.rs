@@ -23,7 +23,12 @@ pub fn draw(sections: &[Section]) -> String {
     let (width, height) = (LABELS + PANEL * ACROSS as f64, TOP + band * goals.len().div_ceil(ACROSS) as f64);
 
     let mut body = text(8.0, 20.0, "font-size='16' font-weight='bold'", "How many times better Tailrace is");
-    body += &text(8.0, 40.0, "", &format!("Medians, on {}", machines(sections)));
+    body += &text(
+        8.0,
+        40.0,
+        "",
+        &format!("Medians, on {}. A dashed line is the target; bars end at three times that.", machines(sections)),
+    );
     for (x, colour, meaning) in [(width - 230.0, MET, "target met"), (width - 130.0, MISSED, "target missed")] {
         body += &(bar(x, 9.0, 13.0, colour) + &text(x + 18.0, 20.0, "", meaning));
     }
@@ -52,7 +57,7 @@ fn panel(x: f64, y: f64, goal: &Goal, scores: &[Option<f64>]) -> String {
     let longest = scores.iter().flatten().fold(target, |most, &score| most.max(score)).min(3.0 * target);
     let length = |score: f64| score.min(longest) / longest * LONGEST_BAR;
     let mut svg = text(x, y + 12.0, "font-weight='bold'", goal.label);
-    svg += &text(x, y + 28.0, "font-size='11'", &format!("against {peer}; target {target}×"));
+    svg += &text(x, y + 28.0, "font-size='11'", &format!("vs {peer}; target {target}×"));
     for (row, score) in scores.iter().enumerate().filter_map(|(row, score)| Some((row, (*score)?))) {
         let top = y + 38.0 + ROW * row as f64;
         svg += &bar(x, top, length(score), if goal.bound.admits(score) { MET } else { MISSED });
