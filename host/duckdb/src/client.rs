@@ -13,7 +13,7 @@ use uuid::Uuid;
 
 use crate::dialect::DuckDialect;
 use crate::ffi::Connection;
-use crate::file::{Access, SharedFile, grow_memory, make_room_for_tables, memory_limit};
+use crate::file::{Access, SharedFile, grow_memory, make_room, memory_limit};
 
 /// Other programs cannot ask for the file, so it is closed after this long without work.
 const LINGER: Duration = Duration::from_secs(1);
@@ -68,7 +68,7 @@ impl Client for DuckDb {
         fields: &[Field],
         chunks: &mut dyn Iterator<Item = Result<Vec<ArrayRef>>>,
     ) -> Result<()> {
-        if self.loaded.insert(table.clone()) && make_room_for_tables(self.loaded.len()) {
+        if self.loaded.insert(table.clone()) && make_room(self.loaded.len(), fields.len()) {
             self.execute(&format!("SET memory_limit = '{}'", memory_limit()))?;
         }
         let (catalog, schema) = self.dialect.locate(&table.schema);
@@ -76,6 +76,10 @@ impl Client for DuckDb {
         self.connection()?.append([&catalog, &schema, &table.name], fields, chunks).map_err(grow_memory)?;
         log::trace!("{:?}: loaded {table}", self.last_used.elapsed());
         Ok(())
+    }
+
+    fn clear(&mut self, table: &TableName) -> Result<()> {
+        self.execute(&format!("DROP TABLE {}", self.dialect.table(table))).map(drop)
     }
 
     fn scan(&mut self, sql: &str, types: &[Type], visit: &mut dyn FnMut(Vec<ArrayRef>) -> Result<()>) -> Result<bool> {

@@ -74,10 +74,6 @@ impl Dialect for DuckDialect {
         None
     }
 
-    fn clear(&self, name: &TableName) -> String {
-        format!("DROP TABLE {}", self.table(name))
-    }
-
     fn analyse(&self, _: &TableName, _: &[String]) -> Option<String> {
         None
     }

@@ -14,6 +14,9 @@ use libduckdb_sys::*;
 use tailrace_core::{Error, Next, Result, Scalar, fatal};
 use tailrace_sql::Field;
 
+/// Left alone, an appender keeps a copy of 200,000 rows.
+const FLUSH_BYTES: usize = 4 << 20;
+
 /// A handle of the C API, destroyed on drop. Each destructor takes a handle that is still empty.
 struct Owned<T>(T, unsafe extern "C" fn(*mut T));
 
@@ -215,6 +218,7 @@ impl Connection {
             for field in fields {
                 expect(duckdb_appender_add_column(appender.0, c_string(field.name.as_str())?.as_ptr()))?;
             }
+            let mut unflushed = 0;
             for arrays in chunks {
                 let rows = StructArray::try_new(plain.clone(), arrays?, None)?;
                 let size = duckdb_vector_size() as usize;
@@ -223,6 +227,11 @@ impl Connection {
                     let mut chunk = Owned::empty(duckdb_destroy_data_chunk);
                     check(duckdb_data_chunk_from_arrow(connection, (&raw mut array).cast(), types.0, &mut chunk.0))?;
                     expect(duckdb_append_data_chunk(appender.0, chunk.0))?;
+                }
+                unflushed += rows.get_array_memory_size();
+                if unflushed >= FLUSH_BYTES {
+                    unflushed = 0;
+                    expect(duckdb_appender_flush(appender.0))?;
                 }
             }
             expect(duckdb_appender_flush(appender.0))

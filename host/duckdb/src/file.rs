@@ -24,9 +24,10 @@ pub fn memory_limit() -> String {
     format!("{}MiB", MEMORY_MB.load(Ordering::Relaxed))
 }
 
-/// Each table that a transaction appends to takes a third of a megabyte until it ends. Returns whether the limit has risen.
-pub fn make_room_for_tables(tables: usize) -> bool {
-    let needed = tables.next_multiple_of(128) / 2 + 64;
+/// Each table that a transaction appends to takes a third of a megabyte until it ends, and each column of the one at hand
+/// about a megabyte. Returns whether the limit has risen.
+pub fn make_room(tables: usize, columns: usize) -> bool {
+    let needed = tables.next_multiple_of(128) / 2 + columns.next_multiple_of(64);
     MEMORY_MB.fetch_max(needed, Ordering::Relaxed) < needed
 }
 
@@ -87,6 +88,8 @@ impl SharedFile {
 
     /// Waits for as long as another process has the file.
     pub fn open(&self) -> Result<Connection> {
+        // The calling thread spins while another works for it, and the source needs cores too.
+        let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2)).to_string();
         let memory_limit = memory_limit();
         let mut settings = vec![("autoinstall_known_extensions", "false")];
         match self.access {
@@ -94,7 +97,8 @@ impl SharedFile {
             // Unbounded, a checkpoint after scattered updates rewrites most of a table, all of it in memory at once.
             Access::Write => settings.extend([
                 ("memory_limit", &*memory_limit),
-                ("max_vacuum_tasks", "4"),
+                ("threads", &*threads),
+                ("max_vacuum_tasks", "2"),
                 ("write_buffer_row_group_count", "1"),
             ]),
         }

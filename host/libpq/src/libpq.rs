@@ -114,7 +114,7 @@ impl Connection {
         if ok { Ok(()) } else { Err(Failure::Server { code: None, message: message(), place: Place::default() }) }
     }
 
-    /// Runs statements, and returns the rows of the last. A `COPY` returns as soon as it has begun.
+    /// Runs statements, and returns the answer of the last that counts rows. A `COPY` returns as soon as it has begun.
     pub fn query(&mut self, sql: &str) -> Result<Rows> {
         // SAFETY: the connection and the string are valid.
         self.expect(unsafe { PQsendQuery(self.raw.as_ptr(), c_string(sql)?.as_ptr()) } == 1)?;
@@ -154,6 +154,8 @@ impl Connection {
                 _ if rows.0.is_null() => return last,
                 PGRES_COPY_OUT | PGRES_COPY_BOTH | PGRES_COPY_IN => return Ok(rows),
                 _ if last.is_err() => {}
+                PGRES_COMMAND_OK
+                    if rows.count().is_none() && last.as_ref().is_ok_and(|last| last.count().is_some()) => {}
                 PGRES_COMMAND_OK | PGRES_TUPLES_OK | PGRES_EMPTY_QUERY => last = Ok(rows),
                 _ => last = Err(rows.failure()),
             }

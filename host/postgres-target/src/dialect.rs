@@ -90,8 +90,15 @@ impl Dialect for PostgresDialect {
         "pg_temp"
     }
 
-    fn clear(&self, name: &TableName) -> String {
-        format!("TRUNCATE {}", self.table(name))
+    /// The planner takes a hash join for a large batch, which misses the processor's cache for each row of the table.
+    fn by_index(&self, statement: String, table: &TableName, index: &str) -> String {
+        const OTHER_WAYS: [&str; 4] = ["enable_hashjoin", "enable_mergejoin", "enable_memoize", "enable_seqscan"];
+        let (off, on) = (
+            OTHER_WAYS.map(|way| format!("set_config('{way}', 'off', true)")),
+            OTHER_WAYS.map(|way| format!("SET LOCAL {way} TO DEFAULT")),
+        );
+        let index = literal(&TableName::new(&table.schema, index).quoted());
+        format!("SELECT {} WHERE to_regclass({index}) IS NOT NULL; {statement}; {}", off.join(", "), on.join("; "))
     }
 
     /// A small sample does for a staging table, which is analysed in every cycle.

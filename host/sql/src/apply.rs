@@ -44,6 +44,13 @@ impl Applier<'_> {
             Manner::Insert => steps.push(Step::plain(self.insertion(&added, Vec::new()))),
             Manner::Merge => steps.extend(self.merge(&added)),
         }
+        if let Some(index) = self.rows.landed.lookup() {
+            let statements = steps
+                .iter_mut()
+                .flat_map(|step| step.prelude.iter_mut().chain(&mut step.attempts).chain(&mut step.mend));
+            statements
+                .for_each(|sql| *sql = self.rows.dialect.by_index(std::mem::take(sql), &self.rows.landed.name, index));
+        }
         steps
     }
 
@@ -92,8 +99,11 @@ impl Applier<'_> {
     /// The conditions for the staged rows with `places`, and the same for the rows that those fail to find.
     ///
     /// The bounds of a key hold for the target's rows too. Those of another column do not if an update has changed it,
-    /// so they are only a first guess.
+    /// so they are only a first guess. Rows that are looked up in an index need neither.
     fn narrowed(&self, conditions: Vec<String>, places: &[Place], guesses: bool) -> Vec<Vec<String>> {
+        if self.rows.landed.lookup().is_some() {
+            return vec![conditions];
+        }
         let (table, key) = (self.rows.table, self.rows.table.identity.group());
         let bounds = |column| between(&self.rows, &self.effect.run, column, places);
         let sure: Vec<_> = conditions.into_iter().chain(key.iter().filter_map(|&column| bounds(column))).collect();

@@ -8,9 +8,10 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, BooleanArray, Int64Array, StringArray, TimestampMicrosecondArray};
 use tailrace_core::{Changes, Identity, Op, Table};
 
-use crate::coalesce::{Net, Orphan, Past, Place, coalesce, places};
+use crate::coalesce::{Net, Orphan, Past, Place, Removal, coalesce, places};
 use crate::groups::Groups;
 use crate::layout::{Clock, Mode};
+use crate::order::Order;
 
 /// How added rows meet those that the target has.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,6 +43,22 @@ impl Effect {
         let (added, removed) = (self.net.added.len() + self.net.mosaics.len(), self.net.removed.len());
         let are_paired = self.manner == Manner::Insert && self.run[0].table.identity.is_key();
         (if are_paired { added.max(removed) } else { added + removed }) as u64
+    }
+
+    /// Takes out the rows of a merge whose keys are new, to be loaded straight into the table. Their keys are removed instead.
+    pub fn take_new_rows(&mut self) -> Vec<Place> {
+        let new: Vec<_> = self.net.added.extract_if(.., |place| !self.is_stored.get(*place)).collect();
+        if self.net.truncate.is_none() {
+            self.net.removed.extend(new.iter().map(|&place| Removal { place, stored: 0, successor: None }));
+        }
+        new
+    }
+
+    pub fn sort_by_key(&mut self) {
+        let order = Order::of(&self.run);
+        order.sort(&mut self.net.added, |&place| place);
+        order.sort(&mut self.net.mosaics, |mosaic| mosaic.place);
+        order.sort(&mut self.net.removed, |removal| removal.place);
     }
 }
 
@@ -168,16 +185,19 @@ fn every_change(run: &[Changes]) -> Result<Net, Orphan> {
 
 /// Leaves each key its last row, and no removal if it has one.
 fn pair_up(run: &[Changes], net: &mut Net) -> Marks<bool> {
-    let identity = &run[0].table.identity;
-    let (mut last, mut is_stored) = (Groups::<Option<Place>>::new(run, &identity.key()), Marks::new(run, |_, _| false));
-    for place in net.added.iter().copied().chain(net.mosaics.iter().map(|mosaic| mosaic.place)) {
-        let last = last.of(place);
-        *last = Some(place).max(*last);
-    }
-    net.keep_added(|place| *last.of(place) == Some(place));
-    if identity.is_key() {
+    let (identity, mut is_stored) = (&run[0].table.identity, Marks::new(run, |_, _| false));
+    if !net.ended.is_empty() || !identity.is_key() {
+        let mut last = Groups::<Option<Place>>::new(run, &identity.key());
+        for place in net.added.iter().copied().chain(net.mosaics.iter().map(|mosaic| mosaic.place)) {
+            let last = last.of(place);
+            *last = Some(place).max(*last);
+        }
+        net.keep_added(|place| *last.of(place) == Some(place));
         net.removed
-            .retain(|removal| last.of(removal.place).map(|row| is_stored.set(row, removal.stored > 0)).is_none());
+            .iter_mut()
+            .filter(|_| identity.is_key())
+            .for_each(|removal| removal.successor = *last.of(removal.place));
     }
+    net.removed.retain(|removal| removal.successor.map(|row| is_stored.set(row, removal.stored > 0)).is_none());
     is_stored
 }

@@ -30,6 +30,8 @@ pub struct Removal {
     pub place: Place,
     /// How many such rows the target should have.
     pub stored: u64,
+    /// The row that the run leaves under a key.
+    pub successor: Option<Place>,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -141,8 +143,8 @@ fn by_key(
     for (place @ (batch, first), row) in rows.groups {
         let ops = &run[batch].ops;
         let is_new = matches!(ops[first], Op::Read | Op::Insert) || (first > 0 && ops[first - 1] == Op::MovedFrom);
-        net.removed.push(Removal { place, stored: u64::from(!is_new) });
-        net.add(row);
+        let successor = net.add(row);
+        net.removed.push(Removal { place, stored: u64::from(!is_new), successor });
     }
     Ok(())
 }
@@ -165,7 +167,9 @@ fn by_parent(
         }
     }
     net.added.reverse();
-    net.removed.extend(next_delete.groups.iter().filter_map(|&(_, first)| Some(Removal { place: first?, stored: 0 })));
+    net.removed.extend(
+        next_delete.groups.iter().filter_map(|&(_, first)| Some(Removal { place: first?, stored: 0, successor: None })),
+    );
 }
 
 fn by_count(mut counts: Groups<i64>, places: impl Iterator<Item = (Place, Op)>, net: &mut Net) {
@@ -175,7 +179,7 @@ fn by_count(mut counts: Groups<i64>, places: impl Iterator<Item = (Place, Op)>, 
     for (place, count) in counts.groups {
         match count {
             0.. => net.added.extend(std::iter::repeat_n(place, count as usize)),
-            _ => net.removed.push(Removal { place, stored: count.unsigned_abs() }),
+            _ => net.removed.push(Removal { place, stored: count.unsigned_abs(), successor: None }),
         }
     }
 }

@@ -18,6 +18,7 @@ mod landing;
 mod layout;
 mod ledger;
 mod options;
+mod order;
 mod rejection;
 mod reshaping;
 mod rows;

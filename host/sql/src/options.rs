@@ -58,7 +58,7 @@ impl Options {
             pipeline: pipeline.into(),
             schema: None,
             interval: Duration::from_millis(250),
-            cycle_bytes: 64 << 20,
+            cycle_bytes: 30 << 20,
             memory_bytes: 80 << 20,
             spill_folder: std::env::temp_dir(),
             commits: Commits::Cycle,

@@ -14,6 +14,7 @@ use crate::Options;
 pub struct Batch {
     pub table: Arc<Table>,
     pub is_copy: bool,
+    pub rows: usize,
     bytes: usize,
     slot: usize,
 }
@@ -42,7 +43,13 @@ impl Spool {
 
     pub fn push(&mut self, changes: Changes) -> Result<Batch> {
         let is_copy = changes.ops.iter().all(|&op| op == Op::Read);
-        let batch = Batch { table: changes.table.clone(), is_copy, bytes: changes.bytes(), slot: self.slots.len() };
+        let batch = Batch {
+            table: changes.table.clone(),
+            is_copy,
+            rows: changes.len(),
+            bytes: changes.bytes(),
+            slot: self.slots.len(),
+        };
         self.slots.push(Slot::Memory(changes));
         self.in_memory += batch.bytes;
         // Once some have gone all go, which leaves the memory to the runs that are read back.

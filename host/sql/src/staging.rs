@@ -104,6 +104,8 @@ pub struct Stager<'a> {
     pub ledger: &'a mut Ledger,
     /// The tables must outlast the connection.
     pub is_durable: bool,
+    /// Statements will be planned by their statistics.
+    pub is_analysed: bool,
 }
 
 impl Stager<'_> {
@@ -200,7 +202,10 @@ impl Stager<'_> {
         let (create, analyse) = (create_table(dialect, &name, &fields), dialect.analyse(&name, &joined));
         self.client.execute(&create)?;
         self.client.load(&name, &fields, &mut chunks)?;
-        analyse.filter(|_| !joined.is_empty()).map(|analyse| self.client.execute(&analyse)).transpose()?;
+        analyse
+            .filter(|_| self.is_analysed && !joined.is_empty())
+            .map(|analyse| self.client.execute(&analyse))
+            .transpose()?;
         Ok(name)
     }
 }

@@ -16,7 +16,7 @@ use crate::rows::Rows;
 use crate::spool::{Batch, Spool};
 use crate::staging::{Chunks, Stager, whole_rows};
 use crate::statistics::Figures;
-use crate::{Client, Field, Options};
+use crate::{Client, Options};
 
 /// One table's changes, in order. `landed` is a copy, whose clock counts once they are committed.
 pub struct Work {
@@ -70,6 +70,7 @@ impl Writer<'_> {
                     .iter()
                     .map(|batch| Ok(spool.load(batch)?.columns.into_iter().map(|cells| cells.values).collect()));
                 self.load(&work.landed, table, Box::new(chunks))?;
+                self.figures.rows += batches.iter().map(|batch| batch.rows as u64).sum::<u64>();
                 continue;
             }
             let run = self.read(batches)?;
@@ -100,13 +101,8 @@ impl Writer<'_> {
             && self.options.of(table).sort.is_empty()
     }
 
-    fn load(&mut self, landed: &Landed, table: &Table, chunks: Chunks) -> Result<()> {
-        let (started, fields): (_, Vec<Field>) =
-            (Instant::now(), Rows::new(self.client.dialect(), landed, table).fields());
-        let rows = &mut self.figures.rows;
-        let mut chunks = chunks.inspect(|chunk| {
-            *rows += chunk.as_ref().map_or(0, |arrays| arrays[0].len() as u64) * u64::from(landed.shadow.is_some())
-        });
+    fn load(&mut self, landed: &Landed, table: &Table, mut chunks: Chunks) -> Result<()> {
+        let (started, fields) = (Instant::now(), Rows::new(self.client.dialect(), landed, table).fields());
         self.client.load(landed.place(), &fields, &mut chunks)?;
         self.figures.apply += started.elapsed();
         Ok(())
@@ -122,17 +118,23 @@ impl Writer<'_> {
             Mode::Mirror if is_updated => Manner::Merge,
             _ => Manner::Insert,
         };
-        let effect = match !is_live && run.iter().all(|batch| batch.ops.iter().all(|&op| op == Op::Read)) {
+        let mut effect = match !is_live && run.iter().all(|batch| batch.ops.iter().all(|&op| op == Op::Read)) {
             true => Effect::of_copy(run),
             false => chronicle(run, layout.mode, manner, &mut work.landed.clock)
                 .map_err(|Orphan(row)| Halt::Lacks(Spoiled::for_lack_of_cells(&work.origin, &row).into()))?,
         };
-        self.figures.coalesce += started.elapsed();
-        self.figures.rows += effect.rows() * u64::from(is_live);
-
-        let (started, is_durable) = (Instant::now(), self.journal.is_some() && is_live);
+        self.figures.rows += effect.rows();
+        if is_live && layout.mode != Mode::Append && self.client.dialect().prefers_updates() {
+            effect.sort_by_key();
+        }
+        let is_durable = self.journal.is_some() && is_live;
         let goes_straight = !is_durable && self.goes_straight(&work.landed, &table);
-        let staged = Stager { client: self.client, ledger: self.ledger, is_durable }
+        let new_rows =
+            if is_updated && goes_straight && layout.is_plain() { effect.take_new_rows() } else { Vec::new() };
+        self.figures.coalesce += started.elapsed();
+
+        let (started, is_analysed) = (Instant::now(), work.landed.lookup().is_none());
+        let staged = Stager { client: self.client, ledger: self.ledger, is_durable, is_analysed }
             .stage(&effect, goes_straight)
             .map_err(|error| name_column(error, &table))?;
         let (rows, options) = (Rows::new(self.client.dialect(), &work.landed, &table), self.options.of(&table));
@@ -149,11 +151,16 @@ impl Writer<'_> {
                 return Err(work.lacks_row());
             }
         }
-        staged.tables().try_for_each(|table| self.client.execute(&self.client.dialect().clear(table)).map(drop))?;
+        staged.tables().try_for_each(|table| self.client.clear(table))?;
         self.figures.apply += started.elapsed();
         let Effect { run, net, .. } = &effect;
-        if staged.added.is_none() && !(net.added.is_empty() && net.mosaics.is_empty()) {
-            self.load(&work.landed, &table, whole_rows(run, (&net.added, &net.mosaics), |_, _| ()))?;
+        let (added, mosaics) = if staged.added.is_none() && new_rows.is_empty() {
+            (&net.added, &net.mosaics[..])
+        } else {
+            (&new_rows, &[][..])
+        };
+        if !(added.is_empty() && mosaics.is_empty()) {
+            self.load(&work.landed, &table, whole_rows(run, (added, mosaics), |_, _| ()))?;
         }
         Ok(())
     }

@@ -144,8 +144,12 @@ impl Connection {
 
 impl Rows {
     pub fn changed(&self) -> u64 {
+        self.count().unwrap_or(0)
+    }
+
+    pub(super) fn count(&self) -> Option<u64> {
         // SAFETY: the result is valid or NULL, and libpq returns a C string for either.
-        unsafe { CStr::from_ptr(PQcmdTuples(self.0)) }.to_str().ok().and_then(|count| count.parse().ok()).unwrap_or(0)
+        unsafe { CStr::from_ptr(PQcmdTuples(self.0)) }.to_str().ok().and_then(|count| count.parse().ok())
     }
 
     pub fn width(&self) -> usize {

@@ -118,5 +118,8 @@ fn only_a_parents_last_set_of_children_is_added() {
         Past::Forgotten,
     )
     .unwrap();
-    assert_eq!((net.removed, net.added), (vec![Removal { place: (0, 2), stored: 0 }], vec![(0, 1), (0, 5)]));
+    assert_eq!(
+        (net.removed, net.added),
+        (vec![Removal { place: (0, 2), stored: 0, successor: None }], vec![(0, 1), (0, 5)])
+    );
 }
