@@ -84,3 +84,30 @@ fn a_schedule_loads_at_once_and_then_at_its_times(route: Route) {
     run.until(|| ensure(log().matches("next written").count() > times, "the run has not ended"));
     run.stop(Signal::TERM).succeeds();
 }
+
+/// Enough tables that the reader changes its consumer, a lull in which it lets go of their topics, and a producer that
+/// takes a round in pieces.
+#[test]
+fn many_tables_are_followed_across_a_lull_and_without_their_index() {
+    let source = with_items(Database::shared());
+    let each = |sql: &str| source.sql(&format!("SELECT format($${sql}$$, n) FROM generate_series(1, 10) n \\gexec"));
+    each("CREATE TABLE t%1$s (id int PRIMARY KEY, n int); INSERT INTO t%1$s SELECT i, i FROM generate_series(1, 30) i");
+    let target: Arc<Database> = Database::shared().into();
+    let pipeline = Pipeline::new(&source, Route::Kafka).into_postgres(target.clone());
+    pipeline.configure("kafka.properties = { 'queue.buffering.max.messages' = 17 }");
+    let mut run = start_with_items(&pipeline, &source);
+    let changes = "UPDATE t%1$s SET n = n + 1; UPDATE t%1$s SET id = id + 100 WHERE id %% 7 = 0;
+                   INSERT INTO t%1$s SELECT max(id) + 1, 0 FROM t%1$s; DELETE FROM t%1$s WHERE n = 5";
+    let are_mirrored = || (1..=10).try_for_each(|n| pipeline.mirrors(&source, &format!("public.t{n}")));
+    each(changes);
+    run.until(are_mirrored);
+
+    sleep(Duration::from_secs(3));
+    target.sql("SELECT format('ALTER TABLE t1 DROP CONSTRAINT %I', conname) FROM pg_constraint WHERE (conrelid, contype) = ('t1'::regclass, 'p') \\gexec");
+    let copies = run.stderr().matches("copying").count();
+    each(changes);
+    run.until(are_mirrored);
+    assert_eq!(run.stderr().matches("copying").count(), copies);
+    assert!(target.finds("SELECT 1 FROM _tailrace.cycles WHERE existing_rows + missing_rows > 0").is_err());
+    run.stop(Signal::TERM).succeeds();
+}

@@ -206,6 +206,7 @@ impl Pipeline {
             owner: self.topics().map_or(&self.spec.name, |source| source.pipeline.as_ref()).0.clone(),
             brokers: kafka.brokers.clone(),
             properties,
+            interval: self.spec.target.as_ref().and_then(|target| target.interval),
             partitions: kafka.partitions.map_or(1, |count| count.get().into()),
             replication_factor: kafka.replication_factor.map(|factor| factor.get().into()),
             format: kafka.format(),

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use rdkafka::admin::{AdminClient, AdminOptions, ConfigResourceResult, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::client::Client;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
@@ -221,16 +222,28 @@ impl Cluster {
     }
 }
 
+/// Has a new client look up a topic, or all, over the connection that it will keep. It closes its first one after the first
+/// answer, and what it asks between the two is put off by up to a second.
+pub fn introduce<C: ClientContext>(client: &Client<C>, topic: Option<&str>) {
+    (0..3).find(|_| client.fetch_metadata(topic, ATTEMPT).ok().is_none_or(|answer| answer.orig_broker_id() >= 0));
+}
+
 fn client<C: ClientContext, T: FromClientConfigAndContext<C>>(
     config: &Config,
     tuning: &[(&str, &str)],
     needed: &[(&str, &str)],
     context: C,
 ) -> Result<T> {
-    let common =
-        [("client.id", "tailrace"), ("bootstrap.servers", &*config.brokers), ("socket.keepalive.enable", "true")];
+    let common = [
+        ("client.id", "tailrace"),
+        ("bootstrap.servers", &*config.brokers),
+        ("socket.keepalive.enable", "true"),
+        // Half of this also passes between the first connection and the next.
+        ("reconnect.backoff.ms", "20"),
+    ];
     let users = config.properties.iter().map(|(key, value)| (key.as_str(), value.as_str()));
     let mut settings = ClientConfig::new();
+
     for (key, value) in common.iter().chain(tuning).copied().chain(users).chain(needed.iter().copied()) {
         settings.set(key, value);
     }

@@ -29,6 +29,8 @@ pub struct Record {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Entry {
+    /// Goes out with the last rows, so that the journal joins their transaction in the same request.
+    Begin,
     /// The shape of a table's rows from here on, until its origin's next `Copy`.
     Table(Declaration),
     /// A piece of the next rows' oversized messages.

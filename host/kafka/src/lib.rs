@@ -11,9 +11,11 @@ mod journal;
 mod json;
 mod outlet;
 mod producer;
+mod queue;
 mod registry;
 mod requests;
 mod rights;
+mod round;
 mod sink;
 mod source;
 mod subscription;
@@ -21,6 +23,7 @@ mod tail;
 mod topics;
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 pub use admin::{Admin, Depth, Role};
 pub use cluster::Cluster;
@@ -40,6 +43,8 @@ pub struct Config {
     pub brokers: String,
     /// For librdkafka. They may hold secrets.
     pub properties: BTreeMap<String, String>,
+    /// That of the target, if it has been chosen. A shorter one than usual hastens Kafka's transactions too.
+    pub interval: Option<Duration>,
     pub partitions: i32,
     pub replication_factor: Option<i32>,
     /// Of the messages that this pipeline writes. Those that it reads have theirs in the journal.

@@ -5,12 +5,12 @@
 
 use std::collections::BTreeMap;
 
-use rdkafka::message::{Header, OwnedHeaders};
 use tailrace_core::{Cells, Changes, Result};
 
 use crate::envelope::Encoder;
 use crate::journal::{Entry, Oversized, Part, Rows};
-use crate::producer::{LARGEST_MESSAGE, Record, Sender};
+use crate::producer::{LARGEST_MESSAGE, Sender};
+use crate::round::Record;
 
 /// Room for the key, the headers, and what Kafka and compression add.
 const OVERHEAD: usize = 16 << 10;
@@ -27,7 +27,7 @@ pub struct Outlet {
 
 impl Outlet {
     /// Returns the journal's entries, whose spans are known only once `batch` is delivered.
-    pub fn send(&self, changes: &Changes, batch: usize, sender: &Sender) -> Result<Vec<Entry>> {
+    pub fn send(&self, changes: &Changes, batch: usize, sender: &mut Sender) -> Result<Vec<Entry>> {
         let largest = self.limit.min(LARGEST_MESSAGE).saturating_sub(OVERHEAD + self.limit / 200);
         let (mut entries, mut oversized, mut stand_ins, mut ordinal) = (Vec::new(), Vec::new(), BTreeMap::new(), 0);
         self.encoder.encode(changes, |message| {
@@ -44,10 +44,8 @@ impl Outlet {
             let hash = |key| murmur2::murmur2(key, murmur2::KAFKA_SEED) & 0x7fff_ffff;
             let partition =
                 message.routing.filter(|_| self.partitions > 1).map_or(0, |key| hash(key) % self.partitions);
-            let headers =
-                message.other_key.map(|(key, value)| OwnedHeaders::new().insert(Header { key, value: Some(value) }));
-            let record = Record::with_opaque_to(&self.topic, batch).partition(partition as i32);
-            sender.send(Record { key: message.key, payload, headers, ..record.timestamp(message.sent_at / 1000) })
+            let (topic, partition, key, header) = (&*self.topic, partition as i32, message.key, message.other_key);
+            sender.send(Record { topic, partition, key, value: payload, header, batch }, self.partitions)
         })?;
         entries.push(Entry::Rows(Rows {
             origin: changes.table.origin.table.clone(),

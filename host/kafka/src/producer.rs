@@ -1,33 +1,40 @@
 //! A producer that learns where its messages landed, with no future for each.
+//!
+//! Messages leave in *rounds*: one is encoded while the last is on its way. librdkafka has one request in flight for a
+//! partition anyway, and spins while it is told to flush another. A round also stays in the processor's cache.
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
-use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
+use rdkafka::producer::{BaseProducer, DeliveryResult, Producer, ProducerContext};
 use rdkafka::{ClientContext, Message};
 use tailrace_core::{Error, Result, fatal, transient};
 
 use crate::Cluster;
-use crate::cluster::{ATTEMPT, PATIENCE, failure};
+use crate::cluster::{ATTEMPT, PATIENCE, failure, introduce};
 use crate::journal::Span;
+use crate::round::{Record, Round};
 
 /// A topic's own limit is the one that counts, up to this.
 pub const LARGEST_MESSAGE: usize = 100 << 20;
 
+/// For each partition, so that a round is one request for it.
+const ROUND_BYTES: usize = 768 << 10;
+const MOST_ROUND_BYTES: usize = 8 << 20;
+/// A transaction that begins before the broker has wound up the last is refused, and tried again only after 20 ms.
+pub const WINDING_UP: Duration = Duration::from_millis(3);
+
 const TUNING: [(&str, &str); 6] = [
     ("compression.type", "lz4"),
-    // A batch leaves when it is full or flushed. librdkafka spins through the last millisecond of a linger.
-    ("linger.ms", "200"),
-    ("batch.size", "524288"),
+    // A round leaves when it is flushed.
+    ("linger.ms", "1000"),
+    ("batch.size", "950000"),
+    ("batch.num.messages", "100000"),
     ("queue.buffering.max.messages", "1000000"),
-    ("queue.buffering.max.kbytes", "131072"),
     ("socket.nagle.disable", "true"),
 ];
-
-/// A record's opaque value is the number of its batch, from 1, or 0 if its place does not matter.
-pub type Record<'a> = BaseRecord<'a, [u8], [u8], usize>;
 
 #[derive(Default)]
 struct Deliveries {
@@ -87,6 +94,8 @@ pub struct Sender {
     producer: BaseProducer<Context>,
     cluster: Arc<Cluster>,
     subject: String,
+    round: Round,
+    committed_at: Option<Instant>,
 }
 
 impl Sender {
@@ -100,7 +109,8 @@ impl Sender {
         ];
         needed.extend(transactional_id.map(|id| ("transactional.id", id)));
         let producer = cluster.client(&TUNING, &needed, Context::default())?;
-        Ok(Self { producer, cluster, subject: format!("transactional id {}", transactional_id.unwrap_or_default()) })
+        let subject = format!("transactional id {}", transactional_id.unwrap_or_default());
+        Ok(Self { producer, cluster, subject, round: Round::default(), committed_at: None })
     }
 
     fn transact(&self, step: impl Fn(&BaseProducer<Context>) -> KafkaResult<()>) -> Result<()> {
@@ -109,8 +119,7 @@ impl Sender {
 
     /// Fences off every earlier producer with this id, and settles its last transaction.
     pub fn take_over(&self) -> Result<()> {
-        // With no connection yet, librdkafka would put off looking for the coordinator by half a second.
-        _ = self.producer.client().fetch_metadata(Some(&self.cluster.config.id("control")), ATTEMPT);
+        introduce(self.producer.client(), Some(&self.cluster.config.id("control")));
         self.transact(|producer| producer.init_transactions(ATTEMPT))
     }
 
@@ -118,27 +127,51 @@ impl Sender {
         self.transact(Producer::begin_transaction)
     }
 
-    pub fn commit(&self) -> Result<()> {
+    pub fn commit(&mut self) -> Result<()> {
         self.flush()?;
-        self.transact(|producer| producer.commit_transaction(ATTEMPT))
+        self.transact(|producer| producer.commit_transaction(ATTEMPT))?;
+        self.committed_at = Some(Instant::now());
+        Ok(())
     }
 
+    /// `partitions` are those of the record's topic.
     #[inline]
-    pub fn send(&self, mut record: Record) -> Result<()> {
-        loop {
-            match self.producer.send(record) {
-                Ok(()) => return Ok(()),
-                Err((KafkaError::MessageProduction(Code::QueueFull), refused)) => record = refused,
-                Err((error, refused)) => return self.flush().and(Err(self.explain(&error, refused.topic))),
-            }
-            self.cluster.stop.check()?;
-            self.serve(Duration::from_millis(5))?;
+    pub fn send(&mut self, record: Record, partitions: u32) -> Result<()> {
+        let bytes = self.round.bytes() + record.value.map_or(0, <[u8]>::len);
+        if bytes > MOST_ROUND_BYTES.min(ROUND_BYTES * partitions as usize) {
+            self.dispatch()?;
         }
+        self.round.push(record);
+        Ok(())
+    }
+
+    /// Starts the round on its way, once the last has arrived.
+    fn dispatch(&mut self) -> Result<()> {
+        if self.round.is_empty() {
+            return Ok(());
+        }
+        self.committed_at.take().iter().for_each(|at| std::thread::sleep(WINDING_UP.saturating_sub(at.elapsed())));
+        self.await_deliveries()?;
+        while let Err((error, topic)) = self.round.hand_to(&self.producer) {
+            let has_room_soon =
+                error.rdkafka_error_code() == Some(Code::QueueFull) && self.producer.in_flight_count() > 0;
+            self.await_deliveries()?;
+            if !has_room_soon {
+                return Err(self.explain(&error, &topic));
+            }
+        }
+        self.hurry();
+        Ok(())
+    }
+
+    /// Ends the lingering. Not the bindings' own flush, which polls in steps of 100 ms.
+    fn hurry(&self) {
+        // SAFETY: the producer is alive.
+        unsafe { rdkafka::bindings::rd_kafka_flush(self.producer.client().native_ptr(), 1) };
     }
 
     /// Takes delivery reports, which frees their messages.
-    pub fn serve(&self, wait: Duration) -> Result<()> {
-        self.producer.poll(wait);
+    pub fn serve(&self) -> Result<()> {
         loop {
             let before = self.producer.in_flight_count();
             self.producer.poll(Duration::ZERO);
@@ -150,22 +183,26 @@ impl Sender {
         deliveries.failed.as_ref().map_or(Ok(()), |(error, topic)| Err(self.explain(error, topic)))
     }
 
-    /// Waits for all that was sent, and returns where each batch landed.
-    pub fn flush(&self) -> Result<Vec<Vec<Span>>> {
+    fn await_deliveries(&self) -> Result<()> {
         let started = Instant::now();
-        // Not the bindings' own flush, which polls in steps of 100 ms and leaves messages to linger meanwhile.
-        while self.producer.in_flight_count() > 0 {
-            // SAFETY: the producer is alive.
-            unsafe { rdkafka::bindings::rd_kafka_flush(self.producer.client().native_ptr(), 1) };
-            self.serve(Duration::ZERO)?;
+        loop {
+            self.serve()?;
+            if self.producer.in_flight_count() == 0 {
+                return Ok(());
+            }
             if started.elapsed() > ATTEMPT {
                 self.cluster.stop.check()?;
             }
             if started.elapsed() > PATIENCE {
                 return Err(transient!("Kafka has acknowledged nothing for {PATIENCE:?}"));
             }
+            self.hurry();
         }
-        self.serve(Duration::ZERO)?;
+    }
+
+    /// Waits for all that was sent, and returns where each batch landed.
+    pub fn flush(&mut self) -> Result<Vec<Vec<Span>>> {
+        self.dispatch().and_then(|()| self.await_deliveries())?;
         Ok(std::mem::take(&mut self.producer.context().0.lock().unwrap().spans))
     }
 
@@ -181,7 +218,7 @@ impl Drop for Sender {
     /// An open transaction would hold readers back until it timed out.
     fn drop(&mut self) {
         self.producer.purge(rdkafka::producer::PurgeConfig::default().queue());
-        _ = self.serve(Duration::ZERO);
+        _ = self.serve();
         _ = self.producer.abort_transaction(ATTEMPT);
     }
 }

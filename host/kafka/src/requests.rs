@@ -4,10 +4,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rdkafka::Message;
-use rdkafka::producer::BaseRecord;
+
 use tailrace_core::{Request, Requests, Result};
 
 use crate::producer::Sender;
+use crate::round::Record;
 use crate::tail::Tail;
 use crate::{Cluster, Log};
 
@@ -33,17 +34,13 @@ impl Requests for KafkaRequests {
     fn ask(&self, request: &Request) -> Result<()> {
         let mut slot = self.sender.lock().unwrap();
         // After an error it is gone, and the next call makes another.
-        let (topic, sender) = match slot.take() {
+        let (topic, mut sender) = match slot.take() {
             Some(kept) => kept,
             None => (self.topic()?, Sender::new(self.cluster.clone(), None)?),
         };
-        let key = request.key();
-        sender.send(
-            BaseRecord::with_opaque_to(&topic, 0)
-                .partition(0)
-                .key(key.as_bytes())
-                .payload(&crate::journal::json(request)),
-        )?;
+        let (key, value) = (request.key(), crate::journal::json(request));
+        sender
+            .send(Record { topic: &topic, key: Some(key.as_bytes()), value: Some(&value), ..Record::default() }, 1)?;
         sender.flush().map(|_| *slot = Some((topic, sender)))
     }
 

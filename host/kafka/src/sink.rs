@@ -17,13 +17,15 @@ use crate::catalog::Catalog;
 use crate::envelope::{Encoder, Part};
 use crate::journal::{self, Entry, FORMAT, json};
 use crate::outlet::Outlet;
-use crate::producer::{Record, Sender};
+use crate::producer::{Sender, WINDING_UP};
 use crate::registry::Registry;
+use crate::round::Record;
 use crate::tail::Tail;
 use crate::{Cluster, Log, avro};
 
 const OWNER: &str = "journal";
-const TRANSACTION_BYTES: usize = 16 << 20;
+const INTERVAL: Duration = Duration::from_millis(20);
+const TRANSACTION_BYTES: usize = 8 << 20;
 /// Kafka's default, for a topic that does not tell its own.
 const MESSAGE_LIMIT: usize = 1 << 20;
 
@@ -72,25 +74,31 @@ impl KafkaSink {
         if std::mem::replace(&mut self.in_transaction, true) { Ok(()) } else { self.sender.begin() }
     }
 
-    fn put(&self, topic: &str, key: Option<&[u8]>, payload: Option<&[u8]>) -> Result<()> {
-        self.sender.send(Record { key, payload, ..Record::with_opaque_to(topic, 0).partition(0) })
+    fn put(&mut self, topic: &str, key: Option<&[u8]>, value: Option<&[u8]>) -> Result<()> {
+        self.sender.send(Record { topic, key, value, ..Record::default() }, 1)
     }
 
-    /// Stores `state` and commits.
-    fn end(&mut self, state: &State) -> Result<()> {
+    fn store(&mut self, state: &State) -> Result<()> {
         let (topic, mut state) = (self.log.state().name, state.clone());
         state.set(OWNER, &self.stored);
         state.merge(self.catalog.take_unsaved());
-        state
-            .entries()
-            .try_for_each(|(key, value)| self.put(&topic, Some(key.as_bytes()), value.map(str::as_bytes)))?;
+        state.entries().try_for_each(|(key, value)| self.put(&topic, Some(key.as_bytes()), value.map(str::as_bytes)))
+    }
+
+    fn note(&mut self, number: u64, entry: Entry) -> Result<()> {
+        let (journal, recipe) = (self.stored.journal, self.log.recipe.unwrap_or_default());
+        let record = journal::Record { format: FORMAT, journal, number, recipe, entry };
+        self.put(&self.log.journal().name, None, Some(&json(&record)))
+    }
+
+    fn end(&mut self) -> Result<()> {
         self.sender.commit()?;
         (self.in_transaction, self.batches) = (false, 0);
         Ok(())
     }
 
     /// Publishes an Avro schema, and returns what its messages start with.
-    fn publish(&self, table: &Table, topic: &str, part: Part) -> Result<Vec<u8>> {
+    fn publish(&mut self, table: &Table, topic: &str, part: Part) -> Result<Vec<u8>> {
         match &self.registry {
             Some(registry) => {
                 let id = registry
@@ -122,8 +130,8 @@ impl KafkaSink {
         let topic = topic.name;
         let key = State::table_key(OWNER, &table.name);
         self.put(&self.log.state().name, Some(key.as_bytes()), Some(&json(&topic)))?;
-        let publish = |part| self.publish(table, &topic, part);
-        let encoder = Encoder::new(table.clone(), &self.log, self.cluster.config.format, publish)?;
+        let (log, format) = (self.log.clone(), self.cluster.config.format);
+        let encoder = Encoder::new(table.clone(), &log, format, |part| self.publish(table, &topic, part))?;
         self.entries.push(Entry::Table(encoder.declaration()));
         self.outlets.insert(name.clone(), Outlet { encoder, topic, partitions, limit: limit.unwrap_or(MESSAGE_LIMIT) });
         Ok(name)
@@ -132,8 +140,8 @@ impl KafkaSink {
     fn produce(&mut self, changes: &Changes) -> Result<()> {
         let name = self.declare(&changes.table)?;
         self.batches += 1;
-        self.entries.extend(self.outlets[&name].send(changes, self.batches, &self.sender)?);
-        self.sender.serve(Duration::ZERO)
+        self.entries.extend(self.outlets[&name].send(changes, self.batches, &mut self.sender)?);
+        Ok(())
     }
 }
 
@@ -181,13 +189,13 @@ impl Sink for KafkaSink {
         self.catalog = Catalog::load(&state)?;
         self.catalog.set_recipe(self.log.recipe);
         self.begin()?;
-        self.end(&State::default())?;
-
-        Ok(state)
+        self.store(&State::default())?;
+        self.end().map(|()| state)
     }
 
     fn pace(&self) -> Pace {
-        Pace { interval: Duration::from_millis(10), cycle_bytes: TRANSACTION_BYTES, is_log: true }
+        let interval = self.cluster.config.interval.unwrap_or(INTERVAL).clamp(WINDING_UP, INTERVAL);
+        Pace { interval, cycle_bytes: TRANSACTION_BYTES, is_log: true }
     }
 
     fn write(&mut self, event: Event) -> Result<()> {
@@ -207,26 +215,22 @@ impl Sink for KafkaSink {
 
     fn commit(&mut self, Boundary { kind, state, reach, demand, .. }: &Boundary, _: Effort) -> Result<Commit> {
         self.begin()?;
-        let (topic, mut landed) = (self.log.journal().name, self.sender.flush()?.into_iter());
         self.entries.push(Entry::Boundary { kind: *kind, reach: *reach, written_at: calendar::now(), demand: *demand });
-        for mut entry in std::mem::take(&mut self.entries) {
+        let (first, entries) = (self.stored.next_number, std::mem::take(&mut self.entries));
+        self.stored.next_number += 1 + entries.len() as u64;
+        self.store(state)?;
+        self.note(first, Entry::Begin)?;
+        let mut landed = if self.batches > 0 { self.sender.flush()? } else { Vec::new() }.into_iter();
+        for (mut entry, number) in entries.into_iter().zip(first + 1..) {
             if let Entry::Rows(rows) = &mut entry {
                 rows.spans = landed.next().ok_or_else(|| fatal!("Kafka did not say where some messages landed"))?;
             }
-            let record = journal::Record {
-                format: FORMAT,
-                journal: self.stored.journal,
-                number: self.stored.next_number,
-                recipe: self.log.recipe.unwrap_or_default(),
-                entry,
-            };
-            self.put(&topic, None, Some(&json(&record)))?;
-            self.stored.next_number += 1;
+            self.note(number, entry)?;
         }
-        self.end(state).map(|()| Commit::Done(String::new()))
+        self.end().map(|()| Commit::Done(String::new()))
     }
 
     fn rest(&mut self, _: Duration) -> Result<()> {
-        self.sender.serve(Duration::ZERO)
+        self.sender.serve()
     }
 }

@@ -149,7 +149,7 @@ impl Reader<'_> {
                 if has_reached && vigil.is_none() {
                     return Ok(None);
                 }
-                fetcher.serve()?;
+                fetcher.rest()?;
                 continue;
             };
             let Record { journal, number, recipe, entry, .. } = parse(&message)?;
@@ -188,7 +188,7 @@ impl Reader<'_> {
                     _ => None,
                 }))?;
                 for entry in transaction.drain(..) {
-                    if let Some(cause) = self.take(entry, &mut fetcher)? {
+                    if let Some(cause) = self.take(entry, &mut tail, &mut fetcher)? {
                         return Ok(Some(cause));
                     }
                 }
@@ -197,7 +197,7 @@ impl Reader<'_> {
     }
 
     /// Passes an entry on. If its rows are gone, says so.
-    fn take(&mut self, entry: Entry, fetcher: &mut Fetcher) -> Result<Option<String>> {
+    fn take(&mut self, entry: Entry, tail: &mut Tail, fetcher: &mut Fetcher) -> Result<Option<String>> {
         let is_followed = |origin: &Origin| self.followed.get(&origin.table).is_some_and(|copy| copy.origin == *origin);
         match entry {
             Entry::Notice(notice) => {
@@ -245,12 +245,10 @@ impl Reader<'_> {
                     None => return Ok(Some(lost(&rows.topic))),
                 }
             }
-            Entry::Table(_) => {}
+            Entry::Table(_) | Entry::Begin => {}
             Entry::Boundary { kind, reach, written_at, demand } => {
-                // A commit's marker follows the backlog's last record.
-                let is_last =
-                    matches!(self.position, Some(Position::After { offset, .. }) if offset + 2 == self.backlog_end);
-                self.boundary(kind, reach, is_last || calendar::now() - written_at < FRESH_MICROS, demand)?;
+                let caught_up = calendar::now() - written_at < FRESH_MICROS || !tail.has_more()?;
+                self.boundary(kind, reach, caught_up, demand)?;
             }
         }
         Ok(None)

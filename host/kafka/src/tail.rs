@@ -9,12 +9,15 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 use tailrace_core::{Next, Result, Signal, transient};
 
 use crate::Cluster;
-use crate::cluster::{ATTEMPT, Context, PATIENCE, failure};
+use crate::cluster::{ATTEMPT, Context, PATIENCE, failure, introduce};
 
 pub struct Tail {
     consumer: BaseConsumer<Context>,
     topic: String,
     next: i64,
+    /// The last poll found nothing.
+    is_drained: bool,
+    peeked: Option<OwnedMessage>,
 }
 
 /// Adds partitions, each as its topic, its number and an offset.
@@ -24,13 +27,21 @@ pub fn assign(consumer: &BaseConsumer<Context>, places: &[(&str, i32, i64)]) -> 
     let added = places.iter().try_for_each(|&(topic, partition, offset)| {
         list.add_partition_offset(topic, partition, Offset::Offset(offset))
     });
+    // Unasked, librdkafka looks for a new topic's leader only once a second. Asked later, it would wait behind a fetch.
+    let is_one_topic = places.iter().all(|place| place.0 == first_topic);
+    introduce(consumer.client(), is_one_topic.then_some(first_topic));
     added
         .and_then(|()| consumer.incremental_assign(&list))
-        .map_err(|error| failure(&error, &format!("topic {first_topic}")))?;
-    // Unasked, librdkafka looks for a new topic's leader only once a second.
-    let is_one_topic = places.iter().all(|place| place.0 == first_topic);
-    _ = consumer.fetch_metadata(is_one_topic.then_some(first_topic), ATTEMPT);
-    Ok(())
+        .map_err(|error| failure(&error, &format!("topic {first_topic}")))
+}
+
+/// When it is dropped, a consumer waits for this in steps of 100 ms.
+pub fn close(consumer: &BaseConsumer<Context>) {
+    if consumer.close_queue().is_ok() {
+        while !consumer.closed() {
+            consumer.poll(Duration::from_millis(1));
+        }
+    }
 }
 
 /// A consumer reconnects by itself, so only the loss of all brokers restarts the stage, which is also how users hear.
@@ -48,28 +59,34 @@ impl Tail {
         let consumer =
             cluster.consumer(stage, &[("fetch.queue.backoff.ms", "10"), ("queued.max.messages.kbytes", "8192")])?;
         assign(&consumer, &[(topic, 0, from)])?;
-        Ok(Self { consumer, topic: topic.into(), next: from })
+        Ok(Self { consumer, topic: topic.into(), next: from, is_drained: false, peeked: None })
+    }
+
+    /// Whether a message is there to be taken at once.
+    pub fn has_more(&mut self) -> Result<bool> {
+        if self.peeked.is_none() {
+            self.peeked = self.receive(Duration::ZERO)?;
+        }
+        Ok(self.peeked.is_some())
+    }
+
+    fn receive(&self, wait: Duration) -> Result<Option<OwnedMessage>> {
+        match self.consumer.poll(wait).transpose() {
+            Ok(message) => Ok(message.map(|message| message.detach())),
+            Err(error) => tolerate(&error, &self.topic).map(|()| None),
+        }
     }
 
     pub fn poll(&mut self, wait: Duration) -> Result<Option<OwnedMessage>> {
-        match self.consumer.poll(wait) {
-            Some(Ok(message)) => {
-                self.next = message.offset() + 1;
-                return Ok(Some(message.detach()));
-            }
-            Some(Err(error)) => tolerate(&error, &self.topic)?,
-            None => {}
-        }
-        // Transaction markers take up offsets, and only the position shows that they have been passed.
-        let positions = self.consumer.position().map_err(|error| failure(&error, &self.topic))?;
-        if let Some(Offset::Offset(position)) = positions.elements().first().map(|element| element.offset()) {
-            self.next = self.next.max(position);
-        }
-        Ok(None)
+        let message = self.peeked.take().map_or_else(|| self.receive(wait), |message| Ok(Some(message)))?;
+        (self.next, self.is_drained) = message.as_ref().map_or((self.next, true), |it| (it.offset() + 1, false));
+        Ok(message)
     }
 
     pub fn has_reached(&self, end: i64) -> bool {
-        self.next >= end
+        // Transaction markers take up offsets, and only the position shows that they have been passed.
+        let position = || self.consumer.position().ok()?.elements().first()?.offset().to_raw();
+        self.next >= end || (self.is_drained && self.peeked.is_none() && position() >= Some(end))
     }
 
     /// Opens the topic and reads all that it holds now, waiting for any open transaction.
@@ -102,5 +119,11 @@ impl Tail {
             }
         }
         Ok(messages)
+    }
+}
+
+impl Drop for Tail {
+    fn drop(&mut self) {
+        close(&self.consumer);
     }
 }

@@ -19,7 +19,6 @@ pub struct Message<'a> {
     pub value: Option<&'a [u8]>,
     /// For each half of a change of key, a header's name and the other half's key.
     pub other_key: Option<(&'static str, &'a [u8])>,
-    pub sent_at: i64,
 }
 
 pub struct Encoder {
@@ -182,9 +181,9 @@ impl Batch<'_> {
                 self.put_key::<S>(row, header_frame, &mut other_key).map(|_| (name, &other_key[..]))
             });
             let (key, routing) = (routing.map(|_| &key[..]), routing.map(|len| &key[..len]));
-            send(Message { row, key, routing, value: Some(&value), other_key, sent_at })?;
+            send(Message { row, key, routing, value: Some(&value), other_key })?;
             if key.is_some() && matches!(op, Op::Delete | Op::MovedFrom) {
-                send(Message { row, key, routing, value: None, other_key: None, sent_at })?;
+                send(Message { row, key, routing, value: None, other_key: None })?;
             }
         }
         Ok(())
