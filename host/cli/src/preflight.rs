@@ -2,7 +2,7 @@
 
 mod entries;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tailrace_core::{Finding, Next, Result, Severity, State, Table, TableName, nearest};
@@ -11,6 +11,9 @@ use tailrace_kafka::{Cluster, Depth, Role};
 
 use crate::pipeline::Pipeline;
 use crate::spec::StageName;
+
+/// The same advice is given for no more tables than this.
+const MOST_ADVISED: usize = 10;
 
 /// Tables by their origin's name.
 type Tables = BTreeMap<TableName, Vec<Arc<Table>>>;
@@ -164,14 +167,20 @@ impl Preflight {
             let warnings = self.note(run.as_ref().map(|run| run.finish(tables)).transpose())?.flatten();
             self.findings.extend(warnings.into_iter().flatten().map(Finding::warning));
         }
-        for origin in tables.values().flatten().filter(|table| table.filtered).map(|table| &table.origin.table) {
-            if self.partial_updates.extract_if(.., |partial| partial == origin).count() > 0 {
-                self.findings.push(Finding::warning(format!(
-                    "a row of {origin} that enters the filter with an unchanged large value has to be read again, the \
-                     first time with the whole table; to avoid that, run: ALTER TABLE {} REPLICA IDENTITY FULL;",
-                    origin.quoted()
-                )));
-            }
+        let filtered = tables.values().flatten().filter(|table| table.filtered).map(|table| &table.origin.table);
+        let filtered: BTreeSet<_> = filtered.collect();
+        let partial: Vec<_> = self.partial_updates.extract_if(.., |partial| filtered.contains(partial)).collect();
+        for origin in partial.iter().take(MOST_ADVISED) {
+            self.findings.push(Finding::warning(format!(
+                "a row of {origin} that enters the filter with an unchanged large value has to be read again, the \
+                 first time with the whole table; to avoid that, run: ALTER TABLE {} REPLICA IDENTITY FULL;",
+                origin.quoted()
+            )));
+        }
+        if let more @ 1.. = partial.len().saturating_sub(MOST_ADVISED) {
+            self.findings.push(Finding::warning(format!(
+                "REPLICA IDENTITY FULL would likewise help {more} more of the filtered tables"
+            )));
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use std::mem::take;
 use std::sync::Arc;
 
-use arrow_buffer::{BooleanBufferBuilder, MutableBuffer, NullBufferBuilder, ToByteSlice};
+use arrow_buffer::{BooleanBufferBuilder, Buffer, MutableBuffer, NullBufferBuilder, ToByteSlice};
 
 use crate::{Cells, Changes, Op, Parts, Result, Stamp, Table, Type, fatal};
 
@@ -95,10 +95,11 @@ impl CellsBuilder {
             this.absent.resize(cells);
             this.absent.finish()
         });
-        this.data.shrink_to_fit();
+
         let parts = Parts {
-            data: this.data.into(),
-            offsets: ty.scalar.width().is_none().then(|| this.offsets.into()),
+            // Copies, since a buffer that shrinks may keep its spare room, and batches are counted by their bytes.
+            data: Buffer::from_slice_ref(&*this.data),
+            offsets: ty.scalar.width().is_none().then(|| this.offsets.clone().into()),
             nulls: this.nulls.finish(),
             lists: ty.list.then(|| (this.list_offsets.into(), this.list_nulls.finish())),
         };
@@ -142,6 +143,6 @@ impl ChangesBuilder {
             cells.finish().map_err(|error| error.within(format_args!("column {} of {}", column.name, table.name)))
         });
         let columns = columns.collect::<Result<_>>()?;
-        Ok(Changes { table, ops: take(&mut self.ops), stamps: take(&mut self.stamps), columns })
+        Ok(Changes { table, ops: take(&mut self.ops), stamps: take(&mut self.stamps).clone(), columns })
     }
 }

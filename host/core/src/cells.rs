@@ -22,6 +22,7 @@ impl Cells {
         Self { values: new_null_array(&ty.arrow(), rows), absent: Some(BooleanBuffer::new_set(rows)) }
     }
 
+    #[inline]
     pub fn is_absent(&self, row: usize) -> bool {
         self.absent.as_ref().is_some_and(|absent| absent.value(row))
     }

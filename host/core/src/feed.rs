@@ -61,6 +61,7 @@ struct Shared {
     queue: Mutex<Queue>,
     changed: Condvar,
     capacity: usize,
+    interval: Duration,
     durable: Arc<AtomicU64>,
     stop: Signal,
 }
@@ -78,9 +79,9 @@ pub struct Feed(Arc<Shared>);
 /// The stage's end. Dropping it stops the source.
 pub struct Inbox(Arc<Shared>);
 
-pub fn feed(capacity: usize, stop: &Signal) -> (Feed, Inbox) {
+pub fn feed(capacity: usize, interval: Duration, stop: &Signal) -> (Feed, Inbox) {
     let (queue, changed, durable) = Default::default();
-    let shared = Arc::new(Shared { queue, changed, capacity, durable, stop: stop.child() });
+    let shared = Arc::new(Shared { queue, changed, capacity, interval, durable, stop: stop.child() });
     (Feed(shared.clone()), Inbox(shared))
 }
 
@@ -104,6 +105,11 @@ impl Feed {
     /// The `receipt` of the last boundary that the sink has committed in this run, or 0.
     pub fn durable(&self) -> Arc<AtomicU64> {
         self.0.durable.clone()
+    }
+
+    /// The least time between the sink's commits. More boundaries than that are of no use to it.
+    pub fn interval(&self) -> Duration {
+        self.0.interval
     }
 
     /// Raised when the source should give up whatever it is waiting for.

@@ -11,7 +11,7 @@ use crate::cycle::Cycle;
 use crate::flow::Flow;
 use crate::{Lag, Policy, Transform};
 
-/// A source may read half a cycle ahead while the sink commits, within these bounds.
+/// A source may read a cycle ahead while the sink commits, within these bounds.
 const READ_AHEAD_BYTES: (usize, usize) = (4 << 20, 32 << 20);
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
@@ -80,7 +80,8 @@ impl Stage<'_> {
         }
         self.progress.iter().for_each(|progress| flow.copying().for_each(|table| progress.resumed(table)));
         let mut source = (self.source)()?;
-        let (feed, inbox) = feed((sink.pace().cycle_bytes / 2).clamp(READ_AHEAD_BYTES.0, READ_AHEAD_BYTES.1), stop);
+        let read_ahead = sink.pace().cycle_bytes.clamp(READ_AHEAD_BYTES.0, READ_AHEAD_BYTES.1);
+        let (feed, inbox) = feed(read_ahead, sink.pace().interval, stop);
         let outcome = std::thread::scope(|scope| {
             let reader = scope.spawn(move || source.read(&state, &feed));
             let cycle = Cycle::new(sink.pace());

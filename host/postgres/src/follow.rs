@@ -7,7 +7,7 @@ use tailrace_core::{Demand, Result, Signal, Stamp};
 
 use crate::pgoutput::{self, Message};
 use crate::router::Router;
-use crate::rows::{BATCH_BYTES, weight};
+use crate::rows::weight;
 use crate::stream::{Frame, Stream, malformed};
 use crate::watch::Watch;
 
@@ -171,7 +171,7 @@ impl Follower {
             Message::Commit { end } => {
                 self.transaction = None;
                 self.reach(watch, end);
-                if watch.tracker.position.partial.take().is_some() || self.unsent_bytes >= BATCH_BYTES {
+                if watch.tracker.position.partial.take().is_some() || self.unsent_bytes >= watch.tracker.batch_bytes {
                     self.flush(watch, false)?;
                 }
             }
@@ -209,7 +209,7 @@ impl Follower {
         open.unsent_bytes += bytes;
         self.unsent_bytes += bytes;
         watch.has_taken |= bytes > 0;
-        if open.unsent_bytes >= BATCH_BYTES {
+        if open.unsent_bytes >= tracker.batch_bytes {
             open.unsent_bytes = 0;
             // A replayed transaction changes only copies that no reader sees yet.
             if open.stamp.position >= tracker.position.lsn {

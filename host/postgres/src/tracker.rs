@@ -11,7 +11,7 @@ use tailrace_core::{
 
 use crate::intake::{Intake, Manner};
 use crate::router::{self, Router};
-use crate::rows::{Raw, Rows};
+use crate::rows::{BATCH_BYTES, Raw, Rows};
 use crate::server::Server;
 use crate::session::Session;
 use crate::shape::Shape;
@@ -20,6 +20,9 @@ use crate::slices::Slices;
 const OWNER: &str = "postgres";
 const REFRESHES: &str = "refreshes";
 const FORMAT: u32 = 1;
+/// Each batch has a price in every later stage, so more is gathered while the changes go to many tables.
+const BYTES_FOR_EACH_TABLE: usize = 64 << 10;
+const MOST_BATCH_BYTES: usize = 24 << 20;
 
 #[derive(Serialize, Deserialize)]
 pub struct Position {
@@ -91,6 +94,8 @@ pub struct Tracker<'a> {
     /// Copies will need the log from here, so the slot must not go further.
     pub hold: Option<u64>,
     pub sent: Sent,
+    /// How much of the log to take before it is sent.
+    pub batch_bytes: usize,
     /// The ids of those that have been heeded.
     refreshes: BTreeSet<i64>,
     /// The positions past which someone waits for a checkpoint.
@@ -137,7 +142,21 @@ impl<'a> Tracker<'a> {
         let sent = Sent { lsn: position.lsn, at: Instant::now(), caught_up: true };
         let refreshes = state.get(REFRESHES)?.unwrap_or_default();
         let (surveyed, hold, barriers, changed, unsaved, demand) = Default::default();
-        Ok(Self { feed, position, tables, router, surveyed, hold, sent, refreshes, barriers, changed, unsaved, demand })
+        Ok(Self {
+            feed,
+            position,
+            tables,
+            router,
+            surveyed,
+            hold,
+            sent,
+            batch_bytes: BATCH_BYTES,
+            refreshes,
+            barriers,
+            changed,
+            unsaved,
+            demand,
+        })
     }
 
     pub fn tables(&self) -> &BTreeMap<TableName, Tracked> {
@@ -282,6 +301,7 @@ impl<'a> Tracker<'a> {
     pub fn send_taken(&mut self, session: &mut Session) -> Result<()> {
         let taken = self.router.intakes.values_mut().filter(|intake| !intake.rows.is_empty());
         let batches: Vec<_> = taken.map(|intake| (intake.shape.name.clone(), intake.rows.take())).collect();
+        self.batch_bytes = (batches.len() * BYTES_FOR_EACH_TABLE).clamp(BATCH_BYTES, MOST_BATCH_BYTES);
         batches.into_iter().try_for_each(|(table, batch)| self.send_logged(&table, batch?, session).map(drop))
     }
 

@@ -149,9 +149,10 @@ impl<'a> Watch<'a> {
         }
     }
 
-    /// The least time between checkpoints at which glances are a small part of the work.
+    /// The least time between checkpoints at which glances are a small part of the work, or a larger one if the sink is
+    /// in a hurry.
     pub fn pace(&self) -> Duration {
-        (self.glance.took * 20).min(SURVEY_INTERVAL)
+        self.tracker.feed.interval().clamp(self.glance.took * 4, self.glance.took * 20).min(SURVEY_INTERVAL)
     }
 
     /// Sends a checkpoint, if the live tables are whole.
