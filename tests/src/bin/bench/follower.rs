@@ -120,7 +120,7 @@ impl<'a> Follower<'a> {
 
     pub fn rest(&mut self) {
         self.catch_up();
-        self.pause();
+        self.settle();
     }
 
     /// Times it from resuming until a backlog is visible, and pauses it again.
@@ -157,6 +157,16 @@ impl<'a> Follower<'a> {
             (Destination::Topics(topics), _) => topics.check(self.site),
             (_, Engine::Tailrace(ours)) => ours::check(self.site, &ours.pipeline, Some(&shape.exclude)),
             (postgres, _) => checksums.assert_in_postgres(source, postgres.database().unwrap(), Some(&shape.exclude)),
+        }
+        self.settle();
+    }
+
+    /// Pauses once it has done what it does after a lull, which would otherwise fall into its next run.
+    fn settle(&mut self) {
+        if matches!(self.destination, Destination::Duckdb { .. }) {
+            sleep(Duration::from_millis(1200));
+            let Engine::Tailrace(ours) = &self.engine else { panic!("only Tailrace writes to DuckDB") };
+            ours.pipeline.query("SELECT 1").unwrap();
         }
         self.pause();
     }

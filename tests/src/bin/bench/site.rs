@@ -17,7 +17,7 @@ const SETTINGS: &[&str] = &[
     "max_locks_per_transaction=256",
     "track_commit_timestamp=on",
     // Clients are stopped while others are timed, and nothing else may work meanwhile.
-    "wal_sender_timeout=0",
+    "wal_sender_timeout=1d",
     "checkpoint_timeout=1d",
     "autovacuum=off",
 ];
