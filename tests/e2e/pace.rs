@@ -111,3 +111,22 @@ fn many_tables_are_followed_across_a_lull_and_without_their_index() {
     assert!(target.finds("SELECT 1 FROM _tailrace.cycles WHERE existing_rows + missing_rows > 0").is_err());
     run.stop(Signal::TERM).succeeds();
 }
+
+/// A plan that reads the batch for each of the table's rows would take many minutes.
+#[test]
+fn a_table_that_old_statistics_call_empty_is_not_joined_by_a_loop() {
+    let source = with_items(Database::shared());
+    let target: Arc<Database> = Database::shared().into();
+    let pipeline = Pipeline::new(&source, Route::Direct).into_postgres(target.clone());
+    source.sql("INSERT INTO items SELECT generate_series(2, 60000), 'x'");
+    pipeline.run_once().succeeds();
+    target.admin(
+        "ALTER TABLE items SET (autovacuum_enabled = off);
+         UPDATE pg_class SET reltuples = 0, relpages = 100 WHERE oid = 'items'::regclass",
+    );
+    source.sql("DELETE FROM items WHERE id % 2 = 0");
+    pipeline.run_once().succeeds();
+    pipeline.mirrors_by_checksum(&source, "public.items").unwrap();
+    let query = "SELECT 1 FROM pg_stat_user_tables WHERE relname = 'items' AND idx_tup_fetch = 0 AND n_tup_del = 30000";
+    tailrace_tests::eventually(|| target.finds(query));
+}

@@ -78,10 +78,6 @@ impl Client for DuckDb {
         Ok(())
     }
 
-    fn clear(&mut self, table: &TableName) -> Result<()> {
-        self.execute(&format!("DROP TABLE {}", self.dialect.table(table))).map(drop)
-    }
-
     fn scan(&mut self, sql: &str, types: &[Type], visit: &mut dyn FnMut(Vec<ArrayRef>) -> Result<()>) -> Result<bool> {
         // Each block is read once, so caching it only takes memory.
         self.execute(&format!("SET memory_limit = '{}'", memory_limit()))?;

@@ -74,6 +74,10 @@ impl Dialect for DuckDialect {
         None
     }
 
+    fn clear(&self, name: &TableName) -> String {
+        format!("DROP TABLE {}", self.table(name))
+    }
+
     fn analyse(&self, _: &TableName, _: &[String]) -> Option<String> {
         None
     }

@@ -11,6 +11,9 @@ use tailrace_core::{Next, Result, Signal, transient};
 use crate::Cluster;
 use crate::cluster::{ATTEMPT, Context, PATIENCE, failure, introduce};
 
+/// Up to so many are asked for one by one, which spares a large cluster the listing of all.
+const FEW_TOPICS: usize = 8;
+
 pub struct Tail {
     consumer: BaseConsumer<Context>,
     topic: String,
@@ -28,8 +31,10 @@ pub fn assign(consumer: &BaseConsumer<Context>, places: &[(&str, i32, i64)]) -> 
         list.add_partition_offset(topic, partition, Offset::Offset(offset))
     });
     // Unasked, librdkafka looks for a new topic's leader only once a second. Asked later, it would wait behind a fetch.
-    let is_one_topic = places.iter().all(|place| place.0 == first_topic);
-    introduce(consumer.client(), is_one_topic.then_some(first_topic));
+    match places.len() {
+        ..=FEW_TOPICS => places.iter().for_each(|place| introduce(consumer.client(), Some(place.0))),
+        _ => introduce(consumer.client(), None),
+    }
     added
         .and_then(|()| consumer.incremental_assign(&list))
         .map_err(|error| failure(&error, &format!("topic {first_topic}")))

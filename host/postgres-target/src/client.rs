@@ -1,4 +1,3 @@
-use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use arrow_array::ArrayRef;
@@ -26,16 +25,11 @@ const COPY_TRAILER: [u8; 2] = (-1_i16).to_be_bytes();
 /// Small, so that the server works on one piece while the next is encoded.
 const COPY_PIECE_BYTES: usize = 64 << 10;
 
-/// A truncate makes new files, and takes a millisecond. Until a table has had this much, deleting its rows is quicker.
-const TRUNCATE_BYTES: usize = 128 << 10;
-
 pub struct PostgresTarget {
     pub(crate) connection: Connection,
     pub(crate) statements: Statements,
     /// It reads within one snapshot.
     pub(crate) is_inspecting: bool,
-    /// What each temporary table has been sent since it was last truncated.
-    staged_bytes: BTreeMap<String, usize>,
 }
 
 impl PostgresTarget {
@@ -57,8 +51,7 @@ impl PostgresTarget {
     fn open(url: &str, first: &str, stop: &Signal) -> Result<Self> {
         let Session(mut connection) = Session::for_target(url, stop)?;
         connection.never_block().map_err(explain)?;
-        let mut this =
-            Self { connection, statements: Statements::default(), is_inspecting: false, staged_bytes: BTreeMap::new() };
+        let mut this = Self { connection, statements: Statements::default(), is_inspecting: false };
         this.run(first).map(|_| this)
     }
 
@@ -73,13 +66,8 @@ impl PostgresTarget {
         Ok(!self.run(&format!("SELECT {}", writers(pipeline)))?.is_empty())
     }
 
-    /// Returns the number of bytes.
-    fn send_rows(
-        &mut self,
-        fields: &[Field],
-        chunks: &mut dyn Iterator<Item = Result<Vec<ArrayRef>>>,
-    ) -> Result<usize> {
-        let (mut piece, mut sent) = (Vec::with_capacity(2 * COPY_PIECE_BYTES), 0);
+    fn send_rows(&mut self, fields: &[Field], chunks: &mut dyn Iterator<Item = Result<Vec<ArrayRef>>>) -> Result<()> {
+        let mut piece = Vec::with_capacity(2 * COPY_PIECE_BYTES);
         piece.extend_from_slice(COPY_HEADER);
         for arrays in chunks {
             let arrays = arrays?;
@@ -93,13 +81,12 @@ impl PostgresTarget {
                 if piece.len() >= COPY_PIECE_BYTES {
                     // A message holds 1 GB at most, and a row may have more.
                     piece.chunks(1 << 20).try_for_each(|part| self.connection.put_copy_data(part)).map_err(explain)?;
-                    sent += piece.len();
                     piece.clear();
                 }
             }
         }
         piece.extend_from_slice(&COPY_TRAILER);
-        self.connection.put_copy_data(&piece).map_err(explain).map(|()| sent + piece.len())
+        self.connection.put_copy_data(&piece).map_err(explain)
     }
 }
 
@@ -140,25 +127,12 @@ impl Client for PostgresTarget {
         let names = fields.iter().map(|field| TableName::quote(&field.name)).collect::<Vec<_>>().join(", ");
         self.run(&format!("COPY {} ({names}) FROM STDIN (FORMAT binary)", table.quoted()))?;
         match self.send_rows(fields, chunks) {
-            Ok(bytes) => {
-                if table.schema == PostgresDialect.temporary_schema() {
-                    *self.staged_bytes.entry(table.name.clone()).or_default() += bytes;
-                }
-                self.connection.end_copy(true).map_err(explain)
-            }
+            Ok(()) => self.connection.end_copy(true).map_err(explain),
             Err(error) => {
                 _ = (error.next == Next::Stop).then(|| self.connection.end_copy(false));
                 Err(error)
             }
         }
-    }
-
-    fn clear(&mut self, table: &TableName) -> Result<()> {
-        let is_small = self.staged_bytes.get(&table.name).is_some_and(|&bytes| bytes < TRUNCATE_BYTES);
-        if !is_small {
-            self.staged_bytes.remove(&table.name);
-        }
-        self.run(&format!("{} {}", if is_small { "DELETE FROM" } else { "TRUNCATE" }, table.quoted())).map(drop)
     }
 
     fn scan(&mut self, sql: &str, types: &[Type], visit: &mut dyn FnMut(Vec<ArrayRef>) -> Result<()>) -> Result<bool> {

@@ -90,15 +90,34 @@ impl Dialect for PostgresDialect {
         "pg_temp"
     }
 
-    /// The planner takes a hash join for a large batch, which misses the processor's cache for each row of the table.
+    /// A truncate makes new files and takes a millisecond, so a table's rows are deleted until it has grown.
+    fn clear(&self, name: &TableName) -> String {
+        let table = self.table(name);
+        let is_small = format!("pg_table_size({}) < 256 * 1024", literal(&table));
+        format!(
+            "DO {}",
+            literal(&format!("BEGIN IF {is_small} THEN DELETE FROM {table}; ELSE TRUNCATE {table}; END IF; END"))
+        )
+    }
+
+    /// For a large batch the planner takes a hash join, which misses the processor's cache for each row of the table. But
+    /// if old statistics have it take a large table for nearly empty, a loop would read the batch for each of its rows.
     fn by_index(&self, statement: String, table: &TableName, index: &str) -> String {
-        const OTHER_WAYS: [&str; 4] = ["enable_hashjoin", "enable_mergejoin", "enable_memoize", "enable_seqscan"];
-        let (off, on) = (
-            OTHER_WAYS.map(|way| format!("set_config('{way}', 'off', true)")),
-            OTHER_WAYS.map(|way| format!("SET LOCAL {way} TO DEFAULT")),
-        );
-        let index = literal(&TableName::new(&table.schema, index).quoted());
-        format!("SELECT {} WHERE to_regclass({index}) IS NOT NULL; {statement}; {}", off.join(", "), on.join("; "))
+        let ways = ["nestloop", "hashjoin", "mergejoin", "memoize", "seqscan"].map(|way| format!("enable_{way}"));
+        let set = |way: &String| {
+            format!("set_config('{way}', ({}is_safe)::text, true)", if *way == ways[0] { "" } else { "NOT " })
+        };
+        format!(
+            "SELECT {} FROM (
+                 SELECT to_regclass({}) IS NOT NULL
+                     AND (pages <= 10 OR relpages = 0 OR reltuples < 0 OR reltuples * pages >= relpages * 1000.0)
+                 FROM pg_class, div(pg_relation_size(oid), 8192) AS pages WHERE oid = {}::regclass OFFSET 0
+             ) AS known (is_safe); {statement}; {}",
+            ways.each_ref().map(set).join(", "),
+            literal(&TableName::new(&table.schema, index).quoted()),
+            literal(&table.quoted()),
+            ways.each_ref().map(|way| format!("SET LOCAL {way} TO DEFAULT")).join("; ")
+        )
     }
 
     /// A small sample does for a staging table, which is analysed in every cycle.

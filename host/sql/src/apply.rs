@@ -44,7 +44,7 @@ impl Applier<'_> {
             Manner::Insert => steps.push(Step::plain(self.insertion(&added, Vec::new()))),
             Manner::Merge => steps.extend(self.merge(&added)),
         }
-        if let Some(index) = self.rows.landed.lookup() {
+        if let Some(index) = self.rows.lookup() {
             let statements = steps
                 .iter_mut()
                 .flat_map(|step| step.prelude.iter_mut().chain(&mut step.attempts).chain(&mut step.mend));
@@ -101,7 +101,7 @@ impl Applier<'_> {
     /// The bounds of a key hold for the target's rows too. Those of another column do not if an update has changed it,
     /// so they are only a first guess. Rows that are looked up in an index need neither.
     fn narrowed(&self, conditions: Vec<String>, places: &[Place], guesses: bool) -> Vec<Vec<String>> {
-        if self.rows.landed.lookup().is_some() {
+        if self.rows.lookup().is_some() {
             return vec![conditions];
         }
         let (table, key) = (self.rows.table, self.rows.table.identity.group());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tailrace_core::{Column, Identity, Origin, Table, TableName};
 
-use crate::layout::{Clock, Layout, Mode};
+use crate::layout::{Clock, Layout};
 use crate::{Dialect, Field};
 
 /// The tables of one copy of one source table.
@@ -115,11 +115,6 @@ impl Landed {
     pub fn layout(&self) -> &Layout {
         const PLAIN: &Layout = &Layout::PLAIN;
         if self.shadow.is_some() { PLAIN } else { &self.chosen }
-    }
-
-    /// The index by which single rows of the table at `place` are found. Those of an append table are found by a window.
-    pub fn lookup(&self) -> Option<&str> {
-        self.key_index.as_deref().filter(|_| self.shadow.is_none() && self.chosen.mode != Mode::Append)
     }
 
     /// A source's column is known by its number, and a computed one by its name.

@@ -65,6 +65,13 @@ impl<'a> Rows<'a> {
         landed.stored_as.is_none() && self.table.columns.get(column).is_none_or(|column| column.ty == landed.source.ty)
     }
 
+    /// The index that is sure to find each row. A plain table has one, and no condition but the key's to mislead a planner.
+    pub fn lookup(&self) -> Option<&'a str> {
+        let is_native = |column: usize| self.columns[column].role == Role::Cell || self.is_native(column);
+        let is_sure = self.landed.shadow.is_none() && self.landed.chosen.is_plain() && self.all().all(is_native);
+        self.landed.key_index.as_deref().filter(|_| is_sure)
+    }
+
     /// A cell as it comes, in the target's type.
     pub fn to_store(&self, cell: String, column: usize) -> String {
         let LandedColumn { source, stored_as, .. } = &self.columns[column];

@@ -81,6 +81,9 @@ pub trait Dialect {
         }
     }
 
+    /// Drops or empties a temporary table.
+    fn clear(&self, name: &TableName) -> String;
+
     /// Has a statement that joins `table` look each staged row up in `index`, if that is still there. No statistics are
     /// needed then.
     fn by_index(&self, statement: String, _table: &TableName, _index: &str) -> String {
@@ -139,9 +142,6 @@ pub trait Client {
         fields: &[Field],
         chunks: &mut dyn Iterator<Item = Result<Vec<ArrayRef>>>,
     ) -> Result<()>;
-
-    /// Drops or empties a temporary table.
-    fn clear(&mut self, table: &TableName) -> Result<()>;
 
     /// Reads a query's rows in chunks, each with an array for each of `types`. Returns false if a column has another.
     fn scan(&mut self, sql: &str, types: &[Type], visit: &mut dyn FnMut(Vec<ArrayRef>) -> Result<()>) -> Result<bool>;

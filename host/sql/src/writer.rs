@@ -133,7 +133,8 @@ impl Writer<'_> {
             if is_updated && goes_straight && layout.is_plain() { effect.take_new_rows() } else { Vec::new() };
         self.figures.coalesce += started.elapsed();
 
-        let (started, is_analysed) = (Instant::now(), work.landed.lookup().is_none());
+        let (started, is_analysed) =
+            (Instant::now(), Rows::new(self.client.dialect(), &work.landed, &table).lookup().is_none());
         let staged = Stager { client: self.client, ledger: self.ledger, is_durable, is_analysed }
             .stage(&effect, goes_straight)
             .map_err(|error| name_column(error, &table))?;
@@ -151,7 +152,7 @@ impl Writer<'_> {
                 return Err(work.lacks_row());
             }
         }
-        staged.tables().try_for_each(|table| self.client.clear(table))?;
+        staged.tables().try_for_each(|table| self.client.execute(&self.client.dialect().clear(table)).map(drop))?;
         self.figures.apply += started.elapsed();
         let Effect { run, net, .. } = &effect;
         let (added, mosaics) = if staged.added.is_none() && new_rows.is_empty() {
