@@ -17,8 +17,8 @@ use crate::journal::{Declaration, Rows, Span};
 use crate::queue::{Fetched, Queue};
 use crate::tail::{assign, close, tolerate};
 
-/// About how much is fetched before it is needed, for all partitions together.
-const READ_AHEAD_BYTES: usize = 4 << 20;
+/// About how much is fetched before it is needed, for as many partitions together as a consumer is made for.
+const READ_AHEAD_BYTES: usize = 16 << 20;
 /// The numbers of busy partitions that a consumer may be made for.
 const BREADTHS: [usize; 3] = [4, 32, 256];
 /// Few enough to stay in the cache until they are decoded.
@@ -47,7 +47,7 @@ impl<'a> Fetcher<'a> {
 
     /// librdkafka limits each queue by itself, and only when a consumer is made.
     fn with_breadth(cluster: &'a Cluster, stage: &'a str, breadth: usize) -> Result<Self> {
-        let share = READ_AHEAD_BYTES * BREADTHS[0] / breadth;
+        let share = READ_AHEAD_BYTES / breadth;
         let (queued, fetched) = ((share >> 10).to_string(), (share / 8).to_string());
         let tuning = [
             // A fetch that waits for idle partitions holds up the busy ones, so it must be short.

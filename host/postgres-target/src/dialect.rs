@@ -103,20 +103,23 @@ impl Dialect for PostgresDialect {
     /// For a large batch the planner takes a hash join, which misses the processor's cache for each row of the table. But
     /// if old statistics have it take a large table for nearly empty, a loop would read the batch for each of its rows.
     fn by_index(&self, statement: String, table: &TableName, index: &str) -> String {
-        let ways = ["nestloop", "hashjoin", "mergejoin", "memoize", "seqscan"].map(|way| format!("enable_{way}"));
-        let set = |way: &String| {
-            format!("set_config('{way}', ({}is_safe)::text, true)", if *way == ways[0] { "" } else { "NOT " })
-        };
+        const WAYS: [(&str, &str); 5] = [
+            ("nestloop", "is_safe"),
+            ("hashjoin", "NOT is_safe"),
+            ("mergejoin", "NOT is_safe"),
+            ("memoize", "NOT is_safe"),
+            ("seqscan", "NOT is_safe"),
+        ];
         format!(
             "SELECT {} FROM (
                  SELECT to_regclass({}) IS NOT NULL
                      AND (pages <= 10 OR relpages = 0 OR reltuples < 0 OR reltuples * pages >= relpages * 1000.0)
                  FROM pg_class, div(pg_relation_size(oid), 8192) AS pages WHERE oid = {}::regclass OFFSET 0
              ) AS known (is_safe); {statement}; {}",
-            ways.each_ref().map(set).join(", "),
+            WAYS.map(|(way, is_on)| format!("set_config('enable_{way}', ({is_on})::text, true)")).join(", "),
             literal(&TableName::new(&table.schema, index).quoted()),
             literal(&table.quoted()),
-            ways.each_ref().map(|way| format!("SET LOCAL {way} TO DEFAULT")).join("; ")
+            WAYS.map(|(way, _)| format!("SET LOCAL enable_{way} TO DEFAULT")).join("; ")
         )
     }
 
